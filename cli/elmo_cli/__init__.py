@@ -1,0 +1,1 @@
+"""The command `elmo-tf`: flags and dispatch only."""

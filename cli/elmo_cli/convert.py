@@ -1,0 +1,35 @@
+"""Write any model as a folder with options.json and weights.hdf5."""
+
+import sys
+
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_model_file_flags,
+    add_tokenizer_flag,
+    open_stored_model,
+)
+
+
+def add_flags(parser: Parser) -> None:
+    parser.add_argument("model", metavar="source", nargs="?", help="anything that --model takes")
+    parser.add_argument("folder", help="a new or empty folder")
+    add_model_file_flags(parser)
+    add_tokenizer_flag(parser)
+    parser.add_argument(
+        "--half-softmax", action="store_true", help="round the softmax to float16, to save space"
+    )
+
+
+def run(flags: Flags) -> None:
+    from elmo_tf.errors import InputError
+    from elmo_tf.formats.model_folder import write_model_folder
+    from elmo_tf.formats.stored_model import SOFTMAX
+
+    if not (flags.model or flags.options_file or flags.weight_file):
+        raise InputError("Name a source and a folder, such as: elmo-tf convert model.zip model")
+    model = open_stored_model(flags)
+    if flags.half_softmax and model.has(SOFTMAX):
+        model.arrays[SOFTMAX[0]] = model.arrays[SOFTMAX[0]].astype("float16")
+    write_model_folder(model, flags.folder)
+    print(f"Wrote {flags.folder}", file=sys.stderr)

@@ -1,0 +1,95 @@
+"""Write the vectors of a file's sentences."""
+
+import argparse
+import contextlib
+import itertools
+import os
+import re
+import sys
+from typing import Any
+
+from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder
+from elmo_cli.progress import with_progress
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("input", help="lines of text, CoNLL-U or FASTA, plain or gzip; - for standard input")
+    add("output", help="a .hdf5, .npz or .jsonl file; - for JSON lines on standard output")
+    choice = parser.add_mutually_exclusive_group()
+    for name, text in [
+        ("average", "the mean of the layers (default)"),
+        ("all", "every layer"),
+        ("top", "the top layer"),
+        ("mix", "the learned mix that an export holds"),
+    ]:
+        choice.add_argument(f"--{name}", dest="layers", action="store_const", const=name, help=text)
+    choice.add_argument("--layer", dest="layers", type=int, metavar="N", help="one layer, from 0")
+    parser.set_defaults(layers=None)
+    add("--pooled", action="store_true", help="a vector for each sentence: its tokens' mean")
+    add(
+        "--output-format", type=str.lower, choices=["hdf5", "npz", "jsonl"], help="default: by name"
+    )
+    add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
+    add("--use-sentence-keys", action="store_true", help="name arrays by sentence, not by number")
+    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth sentence, from I")
+    add("--server", metavar="HOST:PORT", help="ask a server instead of loading a model")
+    add("--model-name", default="elmo", help="the model's name on the server (default: elmo)")
+    add_inference_flags(parser)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 0 to N-1, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def run(flags: Flags) -> None:
+    from elmo_tf.errors import InputError
+    from elmo_tf.formats.text import read_records
+    from elmo_tf.formats.vectors import output_format_of, write_vectors
+    from elmo_tf.sentence_encoder import mean_over_tokens
+
+    output_format = output_format_of(flags.output, flags.output_format)
+    with contextlib.suppress(FileNotFoundError):
+        for source in filter(None, [flags.input, flags.weight_file]):
+            if os.path.samefile(source, flags.output):
+                raise InputError(f"The output would overwrite {source}. Choose another name.")
+    encoder = _connect(flags) if flags.server else load_embedder(flags)
+    tokenizer = flags.tokenizer or encoder.tokenizer
+    records = read_records(flags.input, tokenizer, flags.input_format, flags.encoding)
+    records, to_embed = itertools.tee(
+        itertools.islice(records, flags.shard[0], None, flags.shard[1])
+    )
+    layers = "average" if flags.layers is None else flags.layers
+    arrays = encoder.embed_iter((record.tokens for record in to_embed), layers)
+    totals = [0, 0]
+
+    def vectors() -> Any:
+        for record, array in with_progress(zip(records, arrays, strict=True), flags):
+            totals[:] = totals[0] + 1, totals[1] + len(record.tokens)
+            yield record, mean_over_tokens(array) if flags.pooled else array
+
+    write_vectors(
+        vectors(), flags.output, output_format, not flags.forget_sentences, flags.use_sentence_keys
+    )
+    if flags.output != "-":
+        print(
+            f"Wrote {totals[0]:,} sentences, {totals[1]:,} tokens, to {flags.output}",
+            file=sys.stderr,
+        )
+
+
+def _connect(flags: Flags) -> Any:
+    from elmo_serving import Client
+    from elmo_tf.errors import InputError
+
+    local = flags.model, flags.options_file, flags.weight_file, flags.stateful
+    if any(local) or flags.precision != "float32":
+        raise InputError("With --server, the model and how it runs are the server's to choose.")
+    return Client(
+        flags.server,
+        flags.model_name,
+        **({"batch_size": flags.batch_size} if flags.batch_size else {}),
+    )

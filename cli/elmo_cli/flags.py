@@ -1,0 +1,127 @@
+"""The parser, and the flags that several commands share."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from absl.flags import argparse_flags
+
+Flags = argparse.Namespace
+
+
+class Parser(argparse_flags.ArgumentParser):
+    """Takes `--vocab_file` for `--vocab-file`, and reports a mistake in one line."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(inherited_absl_flags=None, allow_abbrev=False, **kwargs)
+
+    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:
+        if args is not None:
+            args = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), a) for a in args]
+        return super().parse_known_args(args, namespace)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if least <= kind(text) <= most:
+                return kind(text)
+        except ValueError:
+            pass
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        noun = "whole number" if kind is int else "number"
+        raise argparse.ArgumentTypeError(f"expected a {noun} {bounds}, not {text!r}")
+
+    return parse
+
+
+def add_model_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "--model",
+        help="a preset (mini, small, medium, original, original-5.5b), or the folder, archive or "
+        "URL of a model, checkpoint, run or export (default: mini, the bundled model)",
+    )
+    add_model_file_flags(parser)
+
+
+def add_model_file_flags(parser: Parser) -> None:
+    parser.add_argument("--options-file", metavar="FILE", help="the original options.json")
+    parser.add_argument("--weight-file", metavar="FILE", help="the original HDF5 weights")
+    parser.add_argument("--vocab-file", metavar="FILE", help="a bilm-tf checkpoint's vocabulary")
+
+
+def add_tokenizer_flag(parser: Parser, dest: str = "tokenizer") -> None:
+    parser.add_argument(
+        "--tokenizer",
+        dest=dest,
+        type=str.lower,
+        choices=["whitespace", "words", "characters"],
+        help="how a line is split (default: the model's own, else whitespace)",
+    )
+
+
+def add_text_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "--input-format",
+        type=str.lower,
+        choices=["auto", "text", "conllu", "fasta"],
+        default="auto",
+        help="default: by the file's name",
+    )
+    parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
+
+
+def add_precision_flag(parser: Parser, default: str | None = "float32") -> None:
+    parser.add_argument(
+        "--precision",
+        type=str.lower,
+        choices=["float32", "bfloat16"],
+        default=default,
+        help="bfloat16 is faster where the processor has instructions for it",
+    )
+
+
+def add_inference_flags(parser: Parser) -> None:
+    add_model_flags(parser)
+    add_text_flags(parser)
+    add_tokenizer_flag(parser)
+    add_precision_flag(parser)
+    parser.add_argument("--batch-size", type=number(int, 1), help="the most sentences in a batch")
+    parser.add_argument(
+        "--stateful", action="store_true", help="carry state between batches, as the original does"
+    )
+    parser.add_argument("--cuda-device", type=number(int, -1), help="a GPU, or -1 for the CPU")
+    parser.add_argument(
+        "--file-friendly-logging", action="store_true", help="show progress every 10 seconds only"
+    )
+
+
+def load_embedder(flags: Flags) -> Any:
+    import elmo_tf
+
+    return elmo_tf.load(
+        flags.model,
+        flags.precision,
+        flags.tokenizer,
+        flags.vocab_file,
+        flags.stateful,
+        batch_size=flags.batch_size,
+        options=flags.options_file,
+        weights=flags.weight_file,
+    )
+
+
+def open_stored_model(flags: Flags) -> Any:
+    import dataclasses
+
+    from elmo_tf.formats.handles import open_model
+
+    model = open_model(flags.model, flags.options_file, flags.weight_file, flags.vocab_file)
+    return dataclasses.replace(
+        model, tokenizer=getattr(flags, "tokenizer", None) or model.tokenizer
+    )

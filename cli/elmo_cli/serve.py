@@ -1,0 +1,69 @@
+"""Serve an export over TF-Serving's gRPC API."""
+
+import contextlib
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from elmo_cli.flags import Flags, Parser, number
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "base_dir", nargs="?", type=Path, help="the folder of versions (default: the bundled model)"
+    )
+    add(
+        "--port",
+        type=number(int, 0, 65535),
+        default=8500,
+        help="0 picks a free one (default: 8500)",
+    )
+    add("--host", help="the address to listen on (default: 127.0.0.1)")
+    add("--model-name", default="elmo", help="the name that clients ask for (default: elmo)")
+    add("--engine", choices=["builtin", "tf-serving"], default="builtin", help="which server runs")
+
+
+def run(flags: Flags) -> None:
+    from elmo_serving import export, tf_serving
+    from elmo_tf.errors import InputError
+
+    binary = tf_serving.find_binary() if flags.engine == "tf-serving" else None
+    if binary and flags.host not in (None, "0.0.0.0"):
+        raise InputError("TF-Serving listens on all interfaces, and cannot be given a --host.")
+    with tempfile.TemporaryDirectory() as scratch:
+        base = flags.base_dir or export(None, scratch).parent
+        if binary:
+            _run_tf_serving([binary, *tf_serving.arguments(base, flags.model_name, flags.port)])
+        else:
+            _run_builtin(base, flags)
+
+
+def _run_builtin(base: Path, flags: Flags) -> None:
+    from elmo_serving.server import Server
+
+    log = logging.getLogger("elmo_serving")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    server = Server(base, flags.model_name, flags.host or "127.0.0.1", flags.port)
+    with contextlib.suppress(KeyboardInterrupt):  # SIGTERM too.
+        log.info("Serving %s on %s", flags.model_name, server.address)
+        while True:
+            time.sleep(3600)
+    server.stop()
+
+
+def _run_tf_serving(command: list[str]) -> None:
+    from elmo_tf.errors import ElmoError
+
+    print("TF-Serving listens on all interfaces, with no authentication.", file=sys.stderr)
+    with subprocess.Popen(command) as process:
+        try:
+            if process.wait():
+                raise ElmoError(f"tensorflow_model_server exited with status {process.returncode}.")
+        except KeyboardInterrupt:
+            process.terminate()

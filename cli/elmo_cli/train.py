@@ -1,0 +1,95 @@
+"""Train a biLM, resume a run, or fine-tune a model."""
+
+import glob
+import math
+from pathlib import Path
+
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_precision_flag,
+    add_text_flags,
+    add_tokenizer_flag,
+    number,
+)
+
+# The flag's names, the option that it overrides, its type, and its help.
+_OVERRIDES = [
+    ("--epochs --n-epochs", "n_epochs", float, "passes over the text"),
+    ("--max-steps", "max_steps", int, "the run's length, in place of --epochs"),
+    ("--batch-size", "batch_size", int, "rows on each device"),
+    ("--unroll-steps", "unroll_steps", int, "tokens of a row in a step"),
+    ("--vocab-size --n-tokens-vocab", "n_tokens_vocab", int, "the most words to predict"),
+    ("--negatives --n-negative-samples-batch", "n_negative_samples_batch", int, "sampled words"),
+    ("--optimizer", "optimizer", str.lower, "adagrad (the paper's) or adam"),
+    ("--learning-rate", "learning_rate", float, "with adam, its peak"),
+    ("--warmup-steps", "warmup_steps", int, "with adam, steps to the peak"),
+    ("--weight-decay", "weight_decay", float, "with adam"),
+    ("--clip-norm --all-clip-norm-val", "all_clip_norm_val", float, "of the whole gradient"),
+    ("--dropout", "dropout", float, "on each LSTM's input and the top output"),
+    ("--seed", "seed", int, "of the weights, the order, dropout and sampling"),
+    ("--lstm-dim", "lstm.dim", int, "the cell's size"),
+    ("--projection-dim", "lstm.projection_dim", int, "half a vector's size"),
+    ("--n-layers", "lstm.n_layers", int, "LSTM layers"),
+    ("--n-highway", "char_cnn.n_highway", int, "highway layers"),
+    ("--max-characters", "char_cnn.max_characters_per_token", int, "bytes read of a token, plus 2"),
+]
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="text, CoNLL-U or FASTA; - for standard input")
+    add("--train-prefix", metavar="GLOB", help="more files, as a pattern")
+    add("--output", "--save-dir", required=True, metavar="DIR", type=Path, help="the run's folder")
+    add("--config", help="mini (default), small, medium, original, or a bilm-tf options.json")
+    add("--from", dest="parent", metavar="MODEL", help="a model to fine-tune")
+    add("--vocab-file", metavar="FILE", help="the words to predict (default: the most frequent)")
+    add("--dev", metavar="FILE", help="held-out text, for the perplexity at each checkpoint")
+    add(
+        "--checkpoint-seconds", type=number(float, 0), default=600, metavar="N", help="default: 600"
+    )
+    add("--max-minutes", type=number(float, 0), default=math.inf, metavar="N", help="then pause")
+    add("--devices", "--n-gpus", type=number(int, 1, 256), metavar="N", help="default: all GPUs")
+    add("--n-train-tokens", metavar="N", help="ignored, since tokens are counted")
+    add_text_flags(parser)
+    add_tokenizer_flag(parser, "elmo_tf.tokenizer")
+    add_precision_flag(parser, default=None)
+    for names, option, kind, text in _OVERRIDES:
+        metavar = "N" if kind in (int, float) else "NAME"
+        add(*names.split(), dest=option, type=kind, metavar=metavar, help=text)
+    add("--reset-state", action="store_const", const=True, help="start each sentence from zeros")
+    add("--carry-state", dest="reset_state", action="store_const", const=False, help="as the paper")
+
+
+def run(flags: Flags) -> None:
+    from elmo_tf.errors import InputError
+    from elmo_tf.formats.text import format_of
+    from elmo_training.devices import choose_devices
+    from elmo_training.plan import Job
+    from elmo_training.run import train
+
+    matches = sorted(glob.glob(flags.train_prefix)) if flags.train_prefix else []
+    if flags.train_prefix and not matches:
+        raise InputError(f"No file matches --train_prefix {flags.train_prefix}.")
+    files = flags.files + matches
+    if not files:
+        raise InputError("Name the files to train on.")
+
+    options = ["elmo_tf.tokenizer", "precision", "reset_state", *(row[1] for row in _OVERRIDES)]
+    overrides = {name: vars(flags)[name] for name in options if vars(flags)[name] is not None}
+    if all(format_of(file, flags.input_format) == "fasta" for file in files):
+        overrides.setdefault("elmo_tf.tokenizer", "characters")
+    job = Job(
+        files,
+        flags.output,
+        flags.config,
+        overrides,
+        flags.parent,
+        flags.vocab_file,
+        flags.dev,
+        flags.input_format,
+        flags.encoding,
+        flags.checkpoint_seconds,
+        flags.max_minutes,
+    )
+    train(job, choose_devices(flags.devices))

@@ -1,0 +1,256 @@
+"""Sentences in, NumPy arrays out: what `elmo_tf.load` returns."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf import tokenizers
+from elmo_tf.bilm import Activations, BiLMState
+from elmo_tf.errors import ElmoWarning, InputError, ModelError
+from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.model_folder import write_model_folder
+from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel, arrays_of, named_variables
+from elmo_tf.language_model import Score, Softmax, Substitute
+from elmo_tf.layers.scalar_mix import mix_layers, normalised
+from elmo_tf.precision import checked_precision
+from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
+
+# Larger batches find more repeated words. These bound the memory that one takes.
+TOKENS_PER_BATCH = 8192
+SENTENCES_PER_BATCH = 1024
+STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
+
+
+def load(
+    model: Handle | None = None,
+    precision: str = "float32",
+    tokenizer: str | None = None,
+    vocab: Handle | None = None,
+    stateful: bool = False,
+    *,
+    batch_size: int | None = None,
+    options: Handle | None = None,
+    weights: Handle | None = None,
+) -> "Embedder":
+    """Opens a model.
+
+    Args:
+        model: A preset's name, a model folder or archive, a bilm-tf checkpoint folder, a training
+            run, an export, or the URL of one. By default, the bundled model.
+        precision: `"float32"` or `"bfloat16"`.
+        tokenizer: How strings are split: `"whitespace"`, `"words"` or `"characters"`. By default,
+            as when the model was trained.
+        vocab: The vocabulary file, for a softmax that is stored without one.
+        stateful: Carry each batch row's state on to the next batch, as the original does.
+        batch_size: The most sentences in a batch. With `stateful`, the exact number (default 64).
+        options, weights: The two original files, in place of `model`.
+    """
+    precision = checked_precision(precision)
+    chosen = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
+    check_count("batch_size", 1 if batch_size is None else batch_size, SENTENCES_PER_BATCH * 4)
+    stored = open_model(model, options, weights, vocab)
+    stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
+    return Embedder(stored, precision, stateful, batch_size)
+
+
+class Embedder(SentenceEncoder):
+    """A loaded model. Make one with `elmo_tf.load`."""
+
+    def __init__(
+        self,
+        model: StoredModel,
+        precision: str = "float32",
+        stateful: bool = False,
+        batch_size: int | None = None,
+    ) -> None:
+        self._bilm = model.build_bilm(precision)
+        self._stateful = stateful
+        self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else SENTENCES_PER_BATCH)
+        self._state: BiLMState | None = None
+        self._softmax: Softmax | None = None
+        self._warned_of_long_token = False
+        # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
+        held = named_variables(self._bilm) if precision == "float32" else {}
+        arrays = {name: array for name, array in model.arrays.items() if name not in held}
+        self._model = dataclasses.replace(model, arrays=arrays)
+        self._read = tf.function(_read_function(self._bilm), autograph=False)
+        self._traces: dict[bool, Any] = {}
+
+    @property
+    def dim(self) -> int:
+        """The size of a token's vector."""
+        return self._bilm.dim
+
+    @property
+    def num_layers(self) -> int:
+        """The number of layers, the token layer included."""
+        return self._bilm.num_layers
+
+    @property
+    def tokenizer(self) -> tokenizers.Tokenizer:
+        """How strings are split."""
+        return self._model.tokenizer
+
+    def tokenize(self, texts: Iterable[str]) -> list[list[tokenizers.Token]]:
+        """The tokens that `embed` would see, each with `.text`, `.start` and `.end`."""
+        texts = list(texts) if isinstance(texts, Iterator) else texts
+        sentences = list(token_lists(texts, self.tokenizer))
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError("Only strings can be tokenised, and a sentence is a list already.")
+        return [tokenizers.locate(*pair) for pair in zip(texts, sentences, strict=True)]
+
+    def embed_iter(
+        self, sentences: Iterable[Sentence], layers: Layers = "average"
+    ) -> Iterator[np.ndarray]:
+        """Like `embed`, but lazily, in order and in bounded memory."""
+        indices = layer_indices(layers, self.num_layers)
+        if layers == "mix" and not self._model.has(MIX):
+            raise ModelError("This model holds no learned mix; exports do. Use layers='average'.")
+        batches = self._batches(sentences)
+        return (array for batch in batches for array in self._embed_batch(batch, layers, indices))
+
+    def _embed_batch(
+        self, batch: list[list[str]], layers: Layers, indices: list[int]
+    ) -> Iterator[np.ndarray]:
+        lengths = [len(tokens) for tokens in batch]
+        every_layer, _ = self._run(batch)
+        chosen = [every_layer[index] for index in indices]
+        if layers == "mix":
+            if self._model.mix_layer_norm:
+                chosen = [
+                    tf.concat([normalised(part, True) for part in tf.split(layer, lengths)], 0)
+                    for layer in chosen
+                ]
+            chosen = [mix_layers(chosen, *(self._model.arrays[name] for name in MIX))]
+        elif layers == "average":
+            chosen = [tf.add_n(chosen) / len(chosen)]
+        ends = np.cumsum(lengths)[:-1]
+        for parts in zip(*(np.split(np.asarray(layer), ends) for layer in chosen), strict=True):
+            yield np.stack(parts) if layers == "all" else parts[0].copy()
+
+    def score(self, sentences: Iterable[Sentence]) -> list[Score]:
+        """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`."""
+        return list(self.score_iter(sentences))
+
+    def score_iter(self, sentences: Iterable[Sentence]) -> Iterator[Score]:
+        """Like `score`, but lazily."""
+        softmax, batches = self._required_softmax(), self._batches(sentences)
+        return (score for batch in batches for score in softmax.scores(batch, self._run(batch)[1]))
+
+    def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
+        """The `k` words that best fit the token's place, each a `(word, probability)`."""
+        softmax = self._required_softmax()
+        check_count("k", k)
+        (tokens,) = token_lists([sentence], self.tokenizer)
+        if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
+            raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
+        return softmax.substitutes(self._call([tokens], None)[1], position % len(tokens), k)
+
+    def prime(self, sentences: Iterable[Sentence]) -> None:
+        """Fixes the state that every sentence starts from to where this text leaves it.
+
+        The text is read as one stream from zeros, so `prime([])` undoes priming.
+        """
+        state = tf.nest.map_structure(tf.zeros_like, self._start_state(1))
+        for tokens in token_lists(sentences, self.tokenizer):
+            state = self._call([tokens], state)[1].state
+        for stack, layers in zip(self._bilm.stacks, state, strict=True):
+            stack.start_cell.assign(tf.concat([layer.cell for layer in layers], axis=0))
+            stack.start_output.assign(tf.concat([layer.output for layer in layers], axis=0))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the state that `stateful=True` has carried so far."""
+        self._state = None
+
+    def save(self, folder: str | os.PathLike) -> None:
+        """Writes a model folder in the original format."""
+        write_model_folder(self._stored(), folder)
+
+    def _stored(self) -> StoredModel:
+        slots = {
+            name: slot
+            for name, slot in named_variables(self._bilm).items()
+            if name not in self._model.arrays or name.startswith("start_state/")
+        }
+        return dataclasses.replace(self._model, arrays=self._model.arrays | arrays_of(slots))
+
+    def _required_softmax(self) -> Softmax:
+        if not self._model.has(SOFTMAX):
+            raise ModelError(
+                "This model has no softmax, so it cannot score or predict words. Published weights "
+                "and exports lack one; checkpoints and models trained with elmo-tf have it."
+            )
+        if self._model.vocabulary is None:
+            raise ModelError(
+                "This model's softmax has no vocabulary. Name the file that it was trained with: "
+                "vocab= in Python, --vocab_file in a command."
+            )
+        if self._softmax is None:
+            weights, biases = (self._model.arrays[name] for name in SOFTMAX)
+            self._softmax = Softmax(weights, biases, self._model.vocabulary)
+        return self._softmax
+
+    def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:
+        budget = np.inf if self._stateful else TOKENS_PER_BATCH
+        return chunks(token_lists(sentences, self.tokenizer), self._batch_size, len, budget)
+
+    def _start_state(self, rows: int) -> BiLMState:
+        forward, backward = self._bilm.stacks
+        return forward.start_state(rows), backward.start_state(rows)
+
+    def _run(self, batch: list[list[str]]) -> tuple[list[tf.Tensor], Activations]:
+        if not self._stateful:
+            return self._call(batch, None)
+        state = self._state or self._start_state(self._batch_size)
+        layers, activations = self._call(batch, state)
+        self._state = activations.state
+        return layers, activations
+
+    def _call(
+        self, batch: list[list[str]], state: BiLMState | None
+    ) -> tuple[list[tf.Tensor], Activations]:
+        tokens = [token.encode() for sentence in batch for token in sentence]
+        self._warn_of_cut_tokens(tokens)
+        carried = state is not None
+        if carried not in self._traces:
+            state_spec = state and tf.nest.map_structure(
+                lambda part: tf.TensorSpec([None, part.shape[1]]), state
+            )
+            self._traces[carried] = self._read.get_concrete_function(
+                tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64), state_spec
+            )
+        lengths = tf.constant([len(sentence) for sentence in batch], tf.int64)
+        return self._traces[carried](tf.constant(tokens, tf.string), lengths, state)
+
+    def _warn_of_cut_tokens(self, tokens: list[bytes]) -> None:
+        room, longest = (
+            self._bilm.token_encoder.max_characters - 2,
+            max(tokens, key=len, default=b""),
+        )
+        if len(longest) > room and not self._warned_of_long_token:
+            self._warned_of_long_token = True
+            warnings.warn(
+                f"A token of {len(longest)} bytes ({longest.decode()[:20]!r}...) was cut short to "
+                f"this model's {room}. For proteins or text without spaces, use "
+                "tokenizer='characters'.",
+                ElmoWarning,
+                stacklevel=2,
+            )
+
+
+def _read_function(bilm: Any) -> Any:
+    def read(
+        tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None
+    ) -> tuple[list[tf.Tensor], Activations]:
+        sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
+        activations = bilm.read(sentences, state)
+        return activations.layers(ends_were_read=state is not None), activations
+
+    return read

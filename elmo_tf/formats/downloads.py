@@ -1,0 +1,100 @@
+"""Remote files, fetched once into a cache that several processes may share."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+import pooch
+import requests
+import tensorflow as tf
+
+from elmo_tf.errors import ModelError
+from elmo_tf.formats.atomic import replacing
+
+TIMEOUT_SECONDS = 60
+
+
+def is_url(handle: object) -> bool:
+    return isinstance(handle, str) and bool(re.match(r"[A-Za-z][A-Za-z0-9]+://", handle))
+
+
+def is_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def cache_folder() -> Path:
+    if own := os.environ.get("ELMO_TF_CACHE"):
+        return Path(own).expanduser()
+    if hub := os.environ.get("TFHUB_CACHE_DIR"):
+        return Path(hub).expanduser() / "elmo-tf"
+    return pooch.os_cache("elmo-tf")
+
+
+@contextlib.contextmanager
+def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
+    """Yields what `fetch(url, path)` made, now or earlier. A `ModelError` in the block evicts it."""
+    entry = cache_folder() / hashlib.sha256(url.encode()).hexdigest()[:32]
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(f"{entry}.lock").acquire()
+    except OSError as error:
+        raise ModelError(
+            f"Cannot use the cache {entry.parent}: {error.strerror}. Set ELMO_TF_CACHE to a "
+            "folder that you can write to."
+        ) from None
+    with lock:
+        if not entry.exists():
+            for abandoned in entry.parent.glob(f".{entry.name}.*"):
+                shutil.rmtree(abandoned)
+            with replacing(entry) as partial:
+                partial.mkdir()
+                fetch(url, partial / "content")
+        try:
+            yield entry / "content"
+        except ModelError:
+            shutil.rmtree(entry)
+            raise
+
+
+def download(url: str, target: Path) -> None:
+    with _named_failures(url):
+        if is_http(url):
+            pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)(url, str(target), None)
+        else:
+            tf.io.gfile.copy(url, str(target))
+
+
+def bucket_listing(url: str) -> list[str] | None:
+    """The names in a folder of a file system such as `gs://`, or `None` if it is no folder."""
+    with _named_failures(url):
+        if not tf.io.gfile.isdir(url):
+            return None
+        return [name.rstrip("/") for name in tf.io.gfile.listdir(url)]
+
+
+def download_folder(url: str, target: Path) -> None:
+    target.mkdir()
+    for name in bucket_listing(url) or []:
+        if name == Path(name).name and name not in ("", ".."):
+            child = f"{url.rstrip('/')}/{name}"
+            (download if bucket_listing(child) is None else download_folder)(child, target / name)
+
+
+@contextlib.contextmanager
+def _named_failures(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (requests.RequestException, tf.errors.OpError) as error:
+        if isinstance(error, requests.HTTPError) and error.response is not None:
+            reason = f"the server answered {error.response.status_code} {error.response.reason}"
+        else:
+            reason = getattr(error, "message", f"the connection failed ({type(error).__name__})")
+        raise ModelError(
+            f"Cannot download {url}: {' '.join(reason.split())[:200]}. Check the address and try "
+            "again, or fetch it yourself and name the local copy."
+        ) from None

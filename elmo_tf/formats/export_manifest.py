@@ -1,0 +1,71 @@
+"""The file in an exported SavedModel that says which variable is which weight."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.config import Section, validated
+from elmo_tf.errors import ModelError
+from elmo_tf.formats.options import check_version, parse_options, read_json, write_json
+from elmo_tf.formats.stored_model import StoredModel, read_checked_arrays
+
+FORMAT_VERSION = 1
+MANIFEST = "assets.extra/elmo_tf.json"
+
+
+class StoredArray(Section):
+    keys: list[str]  # In the SavedModel's checkpoint. Their values join along the first axis.
+    shape: tuple[int, ...]
+
+
+class Manifest(Section):
+    format_version: int = FORMAT_VERSION
+    options: dict
+    arrays: dict[str, StoredArray]
+    mix_layer_norm: bool
+    precision: str
+    max_tokens: int
+
+
+def newest_version(names: Iterable[str]) -> str | None:
+    """The name that TF-Serving would serve, among those in a base folder."""
+    return max((name for name in names if name.isdecimal()), key=int, default=None)
+
+
+def write_manifest(manifest: Manifest, export: Path) -> None:
+    (export / MANIFEST).parent.mkdir(exist_ok=True)
+    write_json(manifest.model_dump(mode="json"), export / MANIFEST)
+
+
+def read_manifest(export: Path, source: object) -> Manifest:
+    if (export / "tfhub_module.pb").exists():
+        raise ModelError(
+            f"{source} is a TensorFlow 1 Hub module, such as Google's ELMo, which cannot be "
+            "loaded here. Use the preset 'original', AllenAI's model of that architecture; its "
+            "export has the module's signatures."
+        )
+    if not (export / MANIFEST).exists():
+        raise ModelError(f"{source} is a SavedModel, but not one that `elmo-tf export` wrote.")
+    values = read_json(export / MANIFEST, f"The manifest of {source}")
+    check_version(values.get("format_version"), FORMAT_VERSION, source)
+    return validated(Manifest, values, f"The manifest of {source}")
+
+
+def read_export(export: Path, source: object) -> StoredModel:
+    manifest = read_manifest(export, source)
+    architecture, tokenizer = parse_options(manifest.options, source)
+
+    def read(name: str) -> np.ndarray:
+        array = manifest.arrays[name]
+        try:
+            reader = tf.train.load_checkpoint(str(export / "variables" / "variables"))
+            parts = [np.ravel(reader.get_tensor(key)) for key in array.keys]
+            return np.concatenate(parts).reshape(array.shape)
+        except (tf.errors.OpError, RuntimeError, IndexError, ValueError):
+            raise ModelError(f"The variables of {source} are damaged. Copy it again.") from None
+
+    shapes = {name: array.shape for name, array in manifest.arrays.items()}
+    arrays = read_checked_arrays(architecture, shapes, read, source)
+    return StoredModel(architecture, arrays, tokenizer, mix_layer_norm=manifest.mix_layer_norm)

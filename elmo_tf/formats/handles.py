@@ -1,0 +1,137 @@
+"""From whatever names a model to the model itself."""
+
+import contextlib
+import os
+import tempfile
+import urllib.parse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from elmo_tf import presets
+from elmo_tf.errors import ElmoWarning, InputError, ModelError
+from elmo_tf.formats import downloads
+from elmo_tf.formats.archives import unpack
+from elmo_tf.formats.export_manifest import newest_version
+from elmo_tf.formats.hdf5 import open_datasets
+from elmo_tf.formats.layouts import read_folder
+from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
+from elmo_tf.formats.options import read_json
+from elmo_tf.formats.stored_model import SOFTMAX, StoredModel
+from elmo_tf.formats.vocabulary import read_vocabulary
+
+Handle = str | os.PathLike
+
+_SINGLE_FILES = ".hdf5", ".h5", ".json"
+_ARCHIVES = ".zip", ".tar", ".gz", ".tgz"
+
+
+def open_model(
+    model: Handle | None = None,
+    options: Handle | None = None,
+    weights: Handle | None = None,
+    vocab: Handle | None = None,
+) -> StoredModel:
+    for handle in (model, options, weights, vocab):
+        if not isinstance(handle, Handle | None) or handle == "":
+            raise InputError(f"Expected a name, a path or a URL, not {handle!r:.60}.")
+    if options is None and weights is None:
+        stored = _open_handle(model, wants_softmax=vocab is not None)
+    elif options is None or weights is None or model is not None:
+        raise InputError("Name either a model, or both an options file and a weights file.")
+    else:
+        stored = _open_files(options, weights)
+    return stored if vocab is None else _with_vocabulary(stored, vocab)
+
+
+def _open_handle(model: Handle | None, wants_softmax: bool) -> StoredModel:
+    if model is None:
+        return read_folder(presets.BUNDLED_FOLDER, "The bundled model")
+    if isinstance(model, str) and model.lower() in presets.NAMES:
+        if not Path(model).is_dir():
+            if model.lower() == presets.BUNDLED_NAME:
+                return _open_handle(None, wants_softmax)
+            return _open_files(*presets.published_urls(model.lower()))
+        warnings.warn(f"Using the folder ./{model}, not the preset of that name.", ElmoWarning, 4)
+    if str(model).lower().endswith(_SINGLE_FILES):
+        raise ModelError(
+            f"{model} is only part of a model. Name its folder, or both files: options= and "
+            "weights= in Python, --options-file and --weight-file in a command."
+        )
+    if downloads.is_url(model):
+        return _open_url(str(model), wants_softmax)
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return read_folder(path, path, wants_softmax)
+    if not path.exists():
+        raise ModelError(
+            f"There is no model {str(model)!r}: it is not a file, a folder or one of the presets "
+            f"{', '.join(presets.NAMES)}."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        unpack(path, Path(folder), path)
+        return read_folder(Path(folder), path, wants_softmax)
+
+
+def _open_url(url: str, wants_softmax: bool) -> StoredModel:
+    def fetch_archive(address: str, folder: Path) -> None:
+        archive = folder.with_name("archive")
+        downloads.download(address, archive)
+        folder.mkdir()
+        unpack(archive, folder, url)
+        archive.unlink()
+
+    def fetch_hub_model(address: str, folder: Path) -> None:
+        query = "&".join(filter(None, [parts.query, "tf-hub-format=compressed"]))
+        try:
+            fetch_archive(parts._replace(query=query).geturl(), folder)
+        except ModelError as not_an_archive:
+            try:
+                _fetch_model_folder(address.rstrip("/"), folder)
+            except ModelError:
+                raise not_an_archive from None
+
+    parts, fetch = urllib.parse.urlsplit(url), fetch_archive
+    if downloads.is_http(url):
+        fetch = fetch_archive if parts.path.lower().endswith(_ARCHIVES) else fetch_hub_model
+    elif (names := downloads.bucket_listing(url)) is not None:
+        if OPTIONS not in names and (version := newest_version(names)):
+            url = f"{url.rstrip('/')}/{version}"
+        fetch = downloads.download_folder
+    with downloads.cached(url, fetch) as folder:
+        return read_folder(folder, url, wants_softmax)
+
+
+def _fetch_model_folder(url: str, folder: Path) -> None:
+    """HTTP cannot list a folder, so this asks for the usual names."""
+    folder.mkdir(exist_ok=True)
+    downloads.download(f"{url}/{OPTIONS}", folder / OPTIONS)
+    read_json(folder / OPTIONS)
+    downloads.download(f"{url}/{WEIGHTS}", folder / WEIGHTS)
+    with open_datasets(folder / WEIGHTS, url) as datasets, contextlib.suppress(ModelError):
+        if SOFTMAX[0] in datasets:
+            downloads.download(f"{url}/{VOCABULARY}", folder / "download")
+            (folder / "download").rename(folder / VOCABULARY)
+
+
+@contextlib.contextmanager
+def _local_file(handle: Handle) -> Iterator[Path]:
+    if downloads.is_url(handle):
+        with downloads.cached(str(handle), downloads.download) as path:
+            yield path
+    else:
+        yield Path(handle).expanduser()
+
+
+def _open_files(options: Handle, weights: Handle) -> StoredModel:
+    with _local_file(options) as path:
+        values = read_json(path, options)
+    with _local_file(weights) as path, open_datasets(path, weights):
+        pass  # A damaged download is evicted here; one that suits other options stays.
+    return read_model_files(values, options, path, weights)
+
+
+def _with_vocabulary(model: StoredModel, vocab: Handle) -> StoredModel:
+    with _local_file(vocab) as path:
+        vocabulary = read_vocabulary(path)
+    return model.with_vocabulary(vocabulary, vocab)

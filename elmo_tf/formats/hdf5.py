@@ -1,0 +1,49 @@
+"""Named arrays in one HDF5 file, read without following anything out of that file."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from elmo_tf.errors import ModelError
+
+
+@contextlib.contextmanager
+def open_datasets(path: Path, source: object) -> Iterator[dict[str, h5py.Dataset]]:
+    """Yields the file's numeric datasets by their full names."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            links: dict[str, Any] = {}
+            file.visititems_links(links.__setitem__)
+            yield {
+                name: file[name]
+                for name, link in links.items()
+                if _is_numeric_dataset(file, name, link, source)
+            }
+    except FileNotFoundError:
+        raise ModelError(f"Cannot read {source}: there is no such file.") from None
+    except (OSError, RuntimeError, KeyError) as error:
+        raise ModelError(
+            f"{source} is not a whole HDF5 file of weights: it may be cut short, or a web page "
+            f"saved under that name. Fetch it again. ({str(error).splitlines()[0][:160]})"
+        ) from None
+
+
+def _is_numeric_dataset(file: h5py.File, name: str, link: Any, source: object) -> bool:
+    item = file[name] if isinstance(link, h5py.HardLink) else None
+    is_dataset = isinstance(item, h5py.Dataset)
+    if item is None or (is_dataset and (item.external or item.is_virtual)):
+        raise ModelError(
+            f"{name} in {source} is a link to data elsewhere, and links are not followed. "
+            "Store the arrays in the file itself."
+        )
+    return is_dataset and item.dtype.kind in "fiu" and item.shape is not None
+
+
+def write_datasets(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    with h5py.File(path, "w", locking=False) as file:
+        for name, array in arrays.items():
+            file[name] = array

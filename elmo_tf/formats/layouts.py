@@ -1,0 +1,72 @@
+"""Tells apart the kinds of folder that hold a model."""
+
+from pathlib import Path
+
+from elmo_tf.errors import ModelError
+from elmo_tf.formats.export_manifest import newest_version, read_export
+from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
+from elmo_tf.formats.options import parse_options, read_json, refuse_elmoformanylangs
+from elmo_tf.formats.stored_model import SOFTMAX, StoredModel
+from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
+from elmo_tf.formats.vocabulary import read_vocabulary
+
+_MAX_DEPTH = 8
+
+
+def read_folder(folder: Path, source: object, wants_softmax: bool = False) -> StoredModel:
+    """Reads the model in `folder`, in its newest version, or in its only subfolder."""
+    for _ in range(_MAX_DEPTH):
+        if (folder / "saved_model.pb").exists() or (folder / "tfhub_module.pb").exists():
+            return read_export(folder, source)
+        if (folder / "token_embedder.pkl").exists() or (folder / "encoder.pkl").exists():
+            raise refuse_elmoformanylangs(source)
+        if options := _find_file(folder, OPTIONS, "*options*.json"):
+            return _read_original(options, source, wants_softmax)
+        names = [path.name for path in _visible(folder) if path.is_dir()]
+        inner = names[0] if len(names) == 1 else newest_version(names)
+        if inner is None:
+            break
+        folder = folder / inner
+    raise ModelError(
+        f"{source} holds no model: expected {OPTIONS} with {WEIGHTS} or a checkpoint, or an export."
+    )
+
+
+def _read_original(options: Path, source: object, wants_softmax: bool) -> StoredModel:
+    folder, options_source = options.parent, f"{options.name} of {source}"
+    values = read_json(options, options_source)
+    architecture, tokenizer = parse_options(values, options_source)
+    weights = _find_file(folder, WEIGHTS, "model.hdf5", "*weights*.hdf5", "*.hdf5", "*.h5")
+    checkpoint = find_checkpoint(folder)
+    # Weights that bilm-tf dumped beside its checkpoint lack the softmax.
+    if checkpoint and (wants_softmax or not weights):
+        model = StoredModel(architecture, read_checkpoint(architecture, checkpoint), tokenizer)
+    elif weights:
+        model = read_model_files(values, options_source, weights, f"{weights.name} of {source}")
+    else:
+        raise ModelError(f"{source} has {options.name}, but no {WEIGHTS} and no checkpoint.")
+    if model.has(SOFTMAX) and (vocabulary := _find_file(folder, VOCABULARY)):
+        return model.with_vocabulary(read_vocabulary(vocabulary), f"{VOCABULARY} of {source}")
+    return model
+
+
+def _visible(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MAC")))
+    except OSError as error:
+        raise ModelError(f"Cannot read {folder}: {error.strerror}.") from None
+
+
+def _find_file(folder: Path, *patterns: str) -> Path | None:
+    """The one file that matches the first pattern to match any, in any letter case."""
+    files = [path for path in _visible(folder) if path.is_file()]
+    for pattern in patterns:
+        matches = [path for path in files if Path(path.name.lower()).match(pattern)]
+        if len(matches) > 1:
+            raise ModelError(
+                f"{folder} holds both {matches[0].name} and {matches[1].name}. Name the options "
+                "and the weights apart, or keep one model in each folder."
+            )
+        if matches:
+            return matches[0]
+    return None

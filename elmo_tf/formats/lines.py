@@ -1,0 +1,56 @@
+"""The lines of a user's file."""
+
+import codecs
+import io
+import itertools
+import lzma
+import os
+import re
+import zlib
+from collections.abc import Iterator
+
+from xopen import xopen
+
+from elmo_tf.errors import InputError
+
+MAX_LINE_CHARACTERS = 10_000_000
+
+# Undecodable bytes arrive as surrogates. NUL is what UTF-16 looks like when read as UTF-8.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def display_name(path: str | os.PathLike) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def read_lines(
+    path: str | os.PathLike,
+    encoding: str = "utf-8",
+    remedy: str = "Name the file's encoding with --encoding, such as cp1252 or utf-16.",
+) -> Iterator[tuple[int, str]]:
+    """Yields `(number from 1, line)` of a plain or compressed file, or of standard input for `-`."""
+    name, number = display_name(path), 0
+    try:
+        with xopen(path, "rb", threads=0) as binary:
+            file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
+            for number in itertools.count(1):
+                line = file.readline(MAX_LINE_CHARACTERS + 1)
+                if not line:
+                    return
+                line = line.removesuffix("\n")
+                if _NOT_TEXT.search(line):
+                    raise UnicodeError
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{name}, line {number} has over {MAX_LINE_CHARACTERS:,} characters. "
+                        "Put each sentence on a line of its own."
+                    )
+                # Joined files have a byte order mark at the start of each part.
+                yield number, line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(f"{name}, line {number} is not {encoding} text. {remedy}") from None
+    except LookupError:
+        raise InputError(f"There is no text encoding {encoding!r}. Try utf-8 or cp1252.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {name}: {reason}.") from None

@@ -1,0 +1,58 @@
+"""The original model format: options.json and weights.hdf5, with vocab.txt for a softmax."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from elmo_tf.errors import InputError
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.hdf5 import open_datasets, write_datasets
+from elmo_tf.formats.options import options_for, parse_options, write_json
+from elmo_tf.formats.stored_model import StoredModel, read_checked_arrays
+from elmo_tf.formats.vocabulary import write_vocabulary
+
+OPTIONS, WEIGHTS, VOCABULARY = "options.json", "weights.hdf5", "vocab.txt"
+
+
+def read_model_files(
+    options: dict[str, Any], options_source: object, weights: Path, source: object
+) -> StoredModel:
+    architecture, tokenizer = parse_options(options, options_source)
+    with open_datasets(weights, source) as stored:
+        # bilm-tf names the cell of a one-layer model without its stack.
+        datasets = {
+            name.replace("/RNN/LSTMCell/", "/RNN/MultiRNNCell/Cell0/LSTMCell/"): dataset
+            for name, dataset in stored.items()
+        }
+        shapes = {name: dataset.shape for name, dataset in datasets.items()}
+        arrays = read_checked_arrays(architecture, shapes, lambda name: datasets[name][()], source)
+    layer_norm = bool(options.get("elmo_tf", {}).get("mix_layer_norm"))
+    return StoredModel(architecture, arrays, tokenizer, mix_layer_norm=layer_norm)
+
+
+def write_model_folder(model: StoredModel, folder: str | os.PathLike) -> None:
+    """Writes into a new or an empty folder, never over another model."""
+    folder = Path(folder).expanduser()
+    if not folder.exists():
+        with replacing(folder) as partial:
+            partial.mkdir()
+            write_model_files(model, partial)
+    elif folder.is_dir() and not any(folder.iterdir()):
+        write_model_files(model, folder)
+    else:
+        raise InputError(f"{folder} exists and is not an empty folder. Choose a new one.")
+
+
+def write_model_files(model: StoredModel, folder: Path) -> None:
+    options = options_for(model.architecture, model.tokenizer)
+    if model.mix_layer_norm:
+        options["elmo_tf"]["mix_layer_norm"] = True
+    if model.vocabulary is not None:
+        options["n_tokens_vocab"] = len(model.vocabulary)
+        with replacing(folder / VOCABULARY) as partial:
+            write_vocabulary(model.vocabulary, partial)
+    with replacing(folder / WEIGHTS) as partial:
+        write_datasets(model.arrays, partial)
+    # Last, because the options are what makes the folder a model.
+    with replacing(folder / OPTIONS) as partial:
+        write_json(options, partial)

@@ -1,0 +1,85 @@
+"""bilm-tf's options.json, with this library's additions under the key `elmo_tf`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from elmo_tf.config import Architecture, Section, validated
+from elmo_tf.errors import ModelError
+from elmo_tf.tokenizers import Tokenizer
+
+FORMAT_VERSION = 1
+MAX_JSON_BYTES = 1_000_000
+
+
+class Additions(Section):
+    format_version: int = FORMAT_VERSION
+    tokenizer: Tokenizer = "whitespace"
+
+
+def read_json(path: Path, source: object = None) -> dict[str, Any]:
+    source = source or path
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_JSON_BYTES + 1)
+    except OSError as error:
+        raise ModelError(f"Cannot read {source}: {error.strerror}.") from None
+    try:
+        if len(content) > MAX_JSON_BYTES:
+            raise ValueError(f"it has over {MAX_JSON_BYTES:,} bytes")
+        values = json.loads(content)
+        if not isinstance(values, dict):
+            raise ValueError("it holds no object")
+    except (ValueError, RecursionError) as error:
+        reason = "it is a web page" if content.lstrip().startswith(b"<") else error
+        raise ModelError(
+            f"{source} is not a JSON file of options: {reason}. Mend it, or fetch it again."
+        ) from None
+    return values
+
+
+def check_version(found: object, newest: int, source: object) -> None:
+    if not isinstance(found, int) or found > newest:
+        raise ModelError(
+            f"{source} has format version {found}, and this release reads up to {newest}. "
+            "Upgrade elmo-tf."
+        )
+
+
+def refuse_elmoformanylangs(source: object) -> ModelError:
+    return ModelError(
+        f"{source} is an ELMoForManyLangs model, a PyTorch variant with its own architecture and "
+        "files. Use that package, or a model in bilm-tf's format, such as those of NLPL."
+    )
+
+
+def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture, Tokenizer]:
+    additions = options.get("elmo_tf", {})
+    if isinstance(additions, dict):
+        check_version(additions.get("format_version", 1), FORMAT_VERSION, source)
+    if "token_embedder" in options or "config_path" in options:
+        raise refuse_elmoformanylangs(source)
+    if "lstm" in options and "char_cnn" not in options:
+        raise ModelError(
+            f"{source} has no char_cnn: it describes a model with a table of words as its input. "
+            "Only models that read characters are supported."
+        )
+    if options.get("bidirectional") is False:
+        raise ModelError(f"{source} describes a forward-only model. ELMo needs both directions.")
+    architecture = validated(Architecture, options, source)
+    return architecture, validated(Additions, additions, source).tokenizer
+
+
+def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, Any]:
+    """Options that other ELMo tools accept too: they need every key, and 262 characters."""
+    options = architecture.model_dump(mode="json")
+    options["char_cnn"]["n_characters"] = 262
+    return {
+        **options,
+        "bidirectional": True,
+        "elmo_tf": Additions(tokenizer=tokenizer).model_dump(),
+    }
+
+
+def write_json(values: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(values, indent=2) + "\n", "utf-8")

@@ -1,0 +1,50 @@
+"""Tokens to the character ids that ELMo reads."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+SENTENCE_START, SENTENCE_END = "<S>", "</S>"
+
+# Id 0 is padding and ids 1 to 256 are the bytes 0 to 255.
+START_ID, END_ID, WORD_START_ID, WORD_END_ID, FILL_ID = range(257, 262)
+NUM_CHARACTERS = 261
+
+
+def character_ids(words: tf.Tensor, max_characters: int) -> tf.Tensor:
+    """Spells `[N]` strings as `[N, max_characters]` ids: word start, bytes, word end, fill."""
+    room = max_characters - 2
+    is_start, is_end = words == SENTENCE_START, words == SENTENCE_END
+    is_marker = is_start | is_end
+
+    # The cut counts bytes and may fall inside a character, as in the original.
+    body = tf.cast(tf.io.decode_raw(words, tf.uint8, fixed_length=room), tf.int32) + 1
+    body = tf.where(is_marker[:, None], tf.where(is_start, START_ID, END_ID)[:, None], body)
+    length = tf.where(is_marker, 1, tf.minimum(tf.strings.length(words), room))[:, None]
+
+    position = tf.range(max_characters)
+    ids = tf.pad(body, [[0, 0], [1, 1]], constant_values=WORD_START_ID)
+    ids = tf.where(position == length + 1, WORD_END_ID, ids)
+    return tf.where(position > length + 1, FILL_ID, ids)
+
+
+@keras.saving.register_keras_serializable(package="elmo_tf")
+class CharacterIds(keras.layers.Layer):
+    """Turns string tokens `[...]` into ids `[..., max_characters]`; the token `""` into zeros."""
+
+    def __init__(self, max_characters: int = 50, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_characters = max_characters
+        self.supports_jit = False  # XLA has no strings.
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        words = tf.reshape(tokens, [-1])
+        ids = tf.where(words[:, None] == "", 0, character_ids(words, self.max_characters))
+        return tf.reshape(ids, tf.concat([tf.shape(tokens), [self.max_characters]], axis=0))
+
+    def compute_output_spec(self, tokens: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor((*tokens.shape, self.max_characters), dtype="int32")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "max_characters": self.max_characters}

@@ -1,0 +1,62 @@
+"""Which positions of a batch hold real tokens."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from elmo_tf.errors import InputError
+from elmo_tf.layers.character_ids import END_ID, START_ID
+from elmo_tf.tokenizers import Tokenizer, split_in_graph
+
+
+@keras.saving.register_keras_serializable(package="elmo_tf")
+class TokenMask(keras.layers.Layer):
+    """Gives `[B, T]` booleans for tokens or character ids; with a `tokenizer`, for sentences.
+
+    It is a layer because a functional model stores the making of a mask as part of its graph.
+    """
+
+    def __init__(self, tokenizer: Tokenizer | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.tokenizer = tokenizer
+        self.supports_jit = False
+        self.supports_masking = True
+        self.built = True
+
+    def call(self, inputs: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+        if self.tokenizer:
+            inputs = split_in_graph(tf.reshape(inputs, [-1]), self.tokenizer)
+        if isinstance(inputs, tf.RaggedTensor):
+            inputs = inputs.to_tensor()
+        self._check(inputs)
+        if inputs.dtype == tf.string:
+            return inputs != ""
+
+        # bilm-tf's Batcher wraps each sentence in <S> and </S>; AllenNLP's batch_to_ids does not.
+        real = inputs[:, :, 0] > 0
+        first = real & (tf.cumsum(tf.cast(real, tf.int32), axis=1) == 1)
+        last = real & (tf.cumsum(tf.cast(real, tf.int32), axis=1, reverse=True) == 1)
+        opens = tf.reduce_any(first & (inputs[:, :, 1] == START_ID), axis=1, keepdims=True)
+        closes = tf.reduce_any(last & (inputs[:, :, 1] == END_ID), axis=1, keepdims=True)
+        return real & ~(opens & closes & (first | last))
+
+    def _check(self, inputs: Any) -> None:
+        if len(inputs.shape) != (2 if inputs.dtype == "string" else 3):
+            raise InputError(
+                "Expected string tokens [batch, tokens] or character ids [batch, tokens, "
+                f"characters], not {tf.as_dtype(inputs.dtype).name} of shape {inputs.shape}. "
+                "For text, use keras.Input(shape=(), dtype='string') with the Elmo layer."
+            )
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        if self.tokenizer:
+            return keras.KerasTensor((inputs.shape[0], None), "bool")
+        self._check(inputs)
+        return keras.KerasTensor(inputs.shape[:2], "bool")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "tokenizer": self.tokenizer}

@@ -1,0 +1,1 @@
+"""Settings for stock TF-Serving."""

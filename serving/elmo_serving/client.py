@@ -1,0 +1,219 @@
+"""The Embedder's `embed` methods, answered by TF-Serving or by `elmo-tf serve`."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Self
+
+import grpc
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
+
+from elmo_serving.limits import MAX_REQUEST_BYTES, MAX_ROWS
+from elmo_serving.signatures import layer_output
+from elmo_tf.errors import ElmoError, InputError, ModelError
+from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
+from elmo_tf.tokenizers import Tokenizer, checked_tokenizer
+
+# Sentences are sorted by length within a window, so that little of a reply is padding.
+TOKENS_PER_WINDOW = 16_384
+POSITIONS_PER_REQUEST = 12_288
+BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
+
+# Predict changes nothing, so it is safe to repeat. Only UNAVAILABLE says that repeating may help.
+_RETRY_POLICY = {
+    "maxAttempts": 5,
+    "initialBackoff": "0.2s",
+    "maxBackoff": "4s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.per_rpc_retry_buffer_size", MAX_REQUEST_BYTES),
+    (
+        "grpc.service_config",
+        json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": _RETRY_POLICY}]}),
+    ),
+]
+# A model's metadata does not name its tokenizer, but each finds another number of tokens in this.
+_PROBE = "a,b cd"
+_TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words", 5: "characters"}
+
+
+class ServerError(ElmoError):
+    """A call failed. `code` is its `grpc.StatusCode`."""
+
+    def __init__(self, message: str, code: grpc.StatusCode = grpc.StatusCode.UNKNOWN) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class _Served(NamedTuple):
+    version: int
+    num_layers: int
+    dim: int
+
+
+class Client(SentenceEncoder):
+    """A connection to a served export. Threads may share one.
+
+    Args:
+        address: `HOST:PORT` of the server's gRPC API.
+        model_name: The model's name on that server.
+        version: One version of it. By default, whichever is the newest at each request.
+        timeout: The deadline of each request in seconds, its retries included.
+        credentials: For TLS, such as `grpc.ssl_channel_credentials()`.
+        batch_size: The most sentences in a request; at most TF-Serving's `max_batch_size`.
+        tokenizer: How strings are split. By default, as the export does.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        model_name: str = "elmo",
+        *,
+        version: int | None = None,
+        timeout: float | None = 300.0,
+        credentials: grpc.ChannelCredentials | None = None,
+        batch_size: int = MAX_ROWS,
+        tokenizer: str | None = None,
+    ) -> None:
+        check_count("batch_size", batch_size)
+        if address.lower().startswith(("http://", "https://")):
+            raise InputError(f"Give the server's gRPC address as HOST:PORT, not {address}.")
+        self._address, self._timeout, self._batch_size = address, timeout, batch_size
+        self._model = {"name": model_name} | (
+            {} if version is None else {"version": {"value": version}}
+        )
+        self._chosen_tokenizer = None if tokenizer is None else checked_tokenizer(tokenizer)
+        self._tokenizer_of_version: dict[int, Tokenizer] = {}
+        self._channel = (
+            grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+            if credentials
+            else grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        )
+        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def dim(self) -> int:
+        return self._served().dim
+
+    @property
+    def num_layers(self) -> int:
+        return self._served().num_layers
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer(self._served())
+
+    def embed_iter(
+        self, sentences: Iterable[Sentence], layers: Layers = "average"
+    ) -> Iterator[np.ndarray]:
+        served = self._served()
+        indices = layer_indices(layers, served.num_layers)
+        names = ["elmo"] if layers == "mix" else [layer_output(index) for index in indices]
+        numbered = enumerate(token_lists(sentences, self._tokenizer(served)))
+        windows = chunks(numbered, 8 * MAX_ROWS, lambda pair: len(pair[1]), TOKENS_PER_WINDOW)
+        return (
+            vectors if layers == "all" else vectors.mean(axis=0)
+            for window in windows
+            for vectors in self._embed_window(dict(window), names, served.dim)
+        )
+
+    def _embed_window(
+        self, sentences: dict[int, list[str]], names: list[str], dim: int
+    ) -> Iterator[np.ndarray]:
+        """Yields `[outputs, tokens, dim]` for each sentence, in order."""
+        vectors = {}
+        for numbers in self._requests(sentences):
+            rows = [sentences[number] for number in numbers]
+            width = max(map(len, rows))
+            tokens = [
+                [token.encode() for token in row] + [b""] * (width - len(row)) for row in rows
+            ]
+            inputs = {"tokens": tokens, "sequence_len": [len(row) for row in rows]}
+            outputs = self._predict("tokens", inputs, [*names, "sequence_len", "truncated"])
+            for index, (number, row) in enumerate(zip(numbers, rows, strict=True)):
+                if outputs["truncated"][index]:
+                    raise InputError(
+                        f"Sentence {number} has {len(row):,} tokens, and the served model reads "
+                        f"{outputs['sequence_len'][index]:,}. Split it, or export with a larger "
+                        "--max-tokens."
+                    )
+                parts = [outputs[name][index, : len(row)] for name in names]
+                # word_emb holds the token's vector once, and layer 0 is that vector twice.
+                vectors[number] = np.stack([np.tile(p, dim // p.shape[-1]) for p in parts])
+        for number in sentences:
+            yield vectors.pop(number) if number in vectors else np.zeros((len(names), 0, dim), "f")
+
+    def _requests(self, sentences: dict[int, list[str]]) -> Iterator[list[int]]:
+        """Groups sentences of like length. Empty ones stay here: TF-Serving cannot pad them."""
+        numbers: list[int] = []
+        size = 0
+        for number in sorted(filter(sentences.get, sentences), key=lambda n: -len(sentences[n])):
+            own_size = len("".join(sentences[number]).encode())
+            if numbers and (
+                len(numbers) == self._batch_size
+                or (len(numbers) + 1) * len(sentences[numbers[0]]) > POSITIONS_PER_REQUEST
+                or size + own_size > BYTES_PER_REQUEST
+            ):
+                yield numbers
+                numbers, size = [], 0
+            numbers.append(number)
+            size += own_size
+        if numbers:
+            yield numbers
+
+    def _served(self) -> _Served:
+        request = get_model_metadata_pb2.GetModelMetadataRequest(
+            model_spec=self._model, metadata_field=["signature_def"]
+        )
+        reply = self._call(self._stub.GetModelMetadata, request)
+        signatures = get_model_metadata_pb2.SignatureDefMap()
+        reply.metadata["signature_def"].Unpack(signatures)
+        outputs = signatures.signature_def["tokens"].outputs
+        if "truncated" not in outputs:
+            raise ModelError(f"{self._model['name']} at {self._address} is not an elmo-tf export.")
+        lstm_layers = sum(name.startswith("lstm_outputs") for name in outputs)
+        dim = outputs["elmo"].tensor_shape.dim[-1].size
+        return _Served(reply.model_spec.version.value, 1 + lstm_layers, dim)
+
+    def _tokenizer(self, served: _Served) -> Tokenizer:
+        if self._chosen_tokenizer:
+            return self._chosen_tokenizer
+        if served.version not in self._tokenizer_of_version:
+            outputs = self._predict(
+                "serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"]
+            )
+            count = 2 if outputs["truncated"][0] else outputs["sequence_len"][0]
+            self._tokenizer_of_version[served.version] = _TOKENIZER_OF_COUNT[count]
+        return self._tokenizer_of_version[served.version]
+
+    def _predict(
+        self, signature: str, inputs: dict[str, Any], outputs: list[str]
+    ) -> dict[str, np.ndarray]:
+        request = predict_pb2.PredictRequest(
+            model_spec={**self._model, "signature_name": signature},
+            inputs={name: tf.make_tensor_proto(values) for name, values in inputs.items()},
+            output_filter=outputs,
+        )
+        reply = self._call(self._stub.Predict, request)
+        return {name: tf.make_ndarray(reply.outputs[name]) for name in outputs}
+
+    def _call(self, method: Callable[..., Any], request: Any) -> Any:
+        try:
+            return method(request, timeout=self._timeout)
+        except grpc.RpcError as error:
+            message = f"The call to {self._address} failed, {error.code().name}: {error.details()}"
+            raise ServerError(message, error.code()) from None

@@ -1,0 +1,177 @@
+"""Writes a versioned SavedModel."""
+
+import dataclasses
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from elmo_serving.signatures import build_graph
+from elmo_tf import Elmo, Embedder
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.atomic import flush_to_disk, replacing
+from elmo_tf.formats.downloads import is_url
+from elmo_tf.formats.export_manifest import Manifest, StoredArray, newest_version, write_manifest
+from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.options import options_for
+from elmo_tf.formats.stored_model import (
+    MIX,
+    Slot,
+    StoredModel,
+    architecture_of,
+    arrays_of,
+    named_variables,
+)
+from elmo_tf.layers import ScalarMix
+from elmo_tf.precision import checked_precision
+from elmo_tf.sentences import MAX_SENTENCE_TOKENS, check_count
+from elmo_tf.tokenizers import checked_tokenizer
+
+DEFAULT_MAX_TOKENS = 2048
+WARMUP = "assets.extra/tf_serving_warmup_requests"
+
+
+def export(
+    model: Handle | Elmo | Embedder | None,
+    base_dir: str | os.PathLike,
+    *,
+    precision: str = "float32",
+    tokenizer: str | None = None,
+    raw_text: bool = False,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+    mix: int = 0,
+    archive: bool | str | os.PathLike = False,
+) -> Path:
+    """Writes `base_dir/<next version>/` and returns that path.
+
+    Args:
+        model: Anything that `elmo_tf.load` opens or returns, or an `Elmo` layer.
+        base_dir: The local folder of versions that a server watches.
+        precision: `"float32"` or `"bfloat16"`. Outputs are float32 either way.
+        tokenizer: How the `text` input is split. By default, as the model does.
+        raw_text: Add the `raw_text` signature, which tokenises prose with tensorflow-text.
+        max_tokens: Longer rows are cut to this, and flagged in the output `truncated`.
+        mix: Which of an `Elmo` layer's mixes to export.
+        archive: Also write the tar that a Hub server hands out: to this path or, for `True`, to
+            `base_dir/<version>.tar.gz`.
+    """
+    precision = checked_precision(precision)
+    check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
+    if is_url(base_dir):
+        raise InputError(f"Export to a local folder, then copy its version to {base_dir}.")
+    if not isinstance(archive, bool) and Path(archive).exists():
+        raise InputError(f"{archive} exists, and an export is never overwritten.")
+    stored, l2 = _stored_model(model, mix)
+    stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(tokenizer or stored.tokenizer))
+
+    base = Path(base_dir).expanduser()
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        # A server picks up any folder named by a number at once, complete or not.
+        with tempfile.TemporaryDirectory(".partial", ".", base) as scratch:
+            partial = Path(scratch) / "export"
+            _write(stored, l2, partial, precision, raw_text, max_tokens)
+            flush_to_disk(partial)
+            version = _publish(partial, base)
+    except (OSError, tf.errors.OpError) as error:
+        raise InputError(
+            f"Cannot export to {base}: {getattr(error, 'strerror', error)}."
+        ) from error
+    if archive:
+        _write_archive(version, Path(f"{version}.tar.gz" if archive is True else archive))
+    return version
+
+
+def _stored_model(
+    model: Handle | Elmo | Embedder | StoredModel | None, mix: int
+) -> tuple[StoredModel, float]:
+    """The model, and the L2 weight of its mix."""
+    count = len(model.mixes) if isinstance(model, Elmo) else 1
+    if mix not in range(count):
+        raise InputError(f"mix must be from 0 to {count - 1} for this model, not {mix!r}.")
+    if isinstance(model, StoredModel):
+        return model, 0.0
+    if isinstance(model, Embedder):
+        return model._stored(), 0.0
+    if not isinstance(model, Elmo):
+        return open_model(model), 0.0
+    chosen = model.mixes[mix]
+    if chosen.layer_norm == "batch":
+        raise ModelError(
+            "A mix with layer_norm='batch' cannot be exported: a caller's vectors would depend on "
+            "other callers' requests. Train it with layer_norm=True."
+        )
+    arrays = arrays_of(named_variables(model.bilm))
+    arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
+    architecture, layer_norm = architecture_of(model.bilm), bool(chosen.layer_norm)
+    return StoredModel(architecture, arrays, model.tokenizer, None, layer_norm), chosen.l2
+
+
+def _write(
+    model: StoredModel, l2: float, folder: Path, precision: str, raw_text: bool, max_tokens: int
+) -> None:
+    bilm = model.build_bilm(precision)
+    bilm.trainable = False
+    mix = ScalarMix(l2, model.mix_layer_norm, dtype="float32")
+    mix.build([(None, None, bilm.dim)] * bilm.num_layers)
+    if model.has(MIX):
+        mix.set_weights([model.arrays[name] for name in MIX])
+    root, signatures = build_graph(bilm, mix, model.tokenizer, max_tokens, raw_text)
+    tf.saved_model.save(root, str(folder), signatures=signatures)
+
+    keys = {
+        id(variable): f"variables/{index}/.ATTRIBUTES/VARIABLE_VALUE"
+        for index, variable in enumerate(root.variables)
+    }
+    slots = named_variables(bilm)
+    slots |= {name: Slot([v], v.shape) for name, v in zip(MIX, mix.weights, strict=True)}
+    manifest = Manifest(
+        options=options_for(model.architecture, model.tokenizer),
+        arrays={
+            name: StoredArray(keys=[keys[id(v.value)] for v in variables], shape=shape)
+            for name, (variables, shape) in slots.items()
+        },
+        mix_layer_norm=model.mix_layer_norm,
+        precision=precision,
+        max_tokens=max_tokens,
+    )
+    write_manifest(manifest, folder)
+    _write_warmup(signatures, folder / WARMUP)
+
+
+def _write_warmup(signatures: Iterable[str], path: Path) -> None:
+    """A request for each signature, so that no user waits for TensorFlow's lazy set-up."""
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for signature in signatures:
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.signature_name = signature
+            inputs: dict[str, list] = {"text": ["The bank rose .", "Yes"]}
+            if signature == "tokens":
+                inputs = {"tokens": [["It", "rose"], ["Yes", ""]], "sequence_len": [2, 1]}
+            for name, values in inputs.items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            writer.write(log.SerializeToString())
+
+
+def _publish(partial: Path, base: Path) -> Path:
+    """Renaming onto a folder with files in it fails, so two exports at once get two versions."""
+    number = int(newest_version(os.listdir(base)) or 0)
+    while True:
+        number += 1
+        try:
+            return partial.rename(base / str(number))
+        except OSError:
+            if not (base / str(number)).exists():
+                raise
+
+
+def _write_archive(version: Path, target: Path) -> None:
+    # Weights hardly compress, so the fastest level does as well as any.
+    with replacing(target) as partial, tarfile.open(partial, "w:gz", compresslevel=1) as tar:
+        for path in sorted(version.iterdir()):
+            tar.add(path, path.name)

@@ -1,0 +1,96 @@
+"""The exported graph: strings in, TF Hub's ELMo outputs out, in stock ops only.
+
+TF-Serving fails a merged batch as a whole, so nothing here asserts. A row that is too long is cut
+and flagged instead. Every input and output has the batch as its first axis, as its batcher needs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from elmo_tf.bilm import BiLM, padded
+from elmo_tf.layers.scalar_mix import ScalarMix
+from elmo_tf.tokenizers import Tokenizer, split_in_graph, split_with_byte_offsets
+
+Outputs = dict[str, tf.Tensor]
+
+_TEXT = tf.TensorSpec([None], tf.string, "text")
+_TOKENS = tf.TensorSpec([None, None], tf.string, "tokens")
+_SEQUENCE_LEN = tf.TensorSpec([None], tf.int32, "sequence_len")
+
+
+def layer_output(index: int) -> str:
+    return f"lstm_outputs{index}" if index else "word_emb"
+
+
+class Root(tf.Module):
+    """The saved object. It holds no Keras object, or TF-Serving would restore the wrong handles."""
+
+    variables: Any = None  # These hide tf.Module's properties, so that they can be set.
+    trainable_variables: Any = None
+
+
+def _traced(*inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
+    return tf.function(input_signature=inputs, autograph=False)
+
+
+def build_graph(
+    bilm: BiLM, mix: ScalarMix, tokenizer: Tokenizer, max_tokens: int, raw_text: bool
+) -> tuple[Root, dict[str, Any]]:
+    """Returns the object to save and its signatures. They reach the layers by closure."""
+
+    @_traced(_TOKENS, _SEQUENCE_LEN)
+    def from_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+        rows, width = tf.shape(tokens)[0], tf.minimum(tf.shape(tokens)[1], max_tokens)
+        asked = tf.pad(sequence_len, [[0, rows]], constant_values=-1)[:rows]
+        lengths = tf.clip_by_value(asked, 0, width)
+        # By length, not by value: TF-Serving's batcher pads with the request's first token.
+        mask = tf.sequence_mask(lengths, width)
+        sentences = tf.RaggedTensor.from_row_lengths(
+            tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
+        )
+        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers()]
+        mixed = mix(layers, mask=mask)
+        return {
+            layer_output(0): layers[0][:, :, : bilm.dim // 2],
+            **{layer_output(index): layers[index] for index in range(1, len(layers))},
+            "elmo": mixed,
+            "default": tf.reduce_sum(mixed, 1)
+            / tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None],
+            "sequence_len": lengths,
+            "truncated": lengths != asked,
+        }
+
+    def dense(rows: tf.RaggedTensor) -> tf.Tensor:
+        return rows[:, :max_tokens].to_tensor()
+
+    def from_ragged(tokens: tf.RaggedTensor) -> Outputs:
+        return from_tokens(dense(tokens), tf.cast(tokens.row_lengths(), tf.int32))
+
+    @_traced(_TEXT)
+    def from_text(text: tf.Tensor) -> Outputs:
+        return from_ragged(split_in_graph(text, tokenizer))
+
+    @_traced(_TEXT)
+    def from_raw_text(text: tf.Tensor) -> Outputs:
+        tokens, starts, ends = split_with_byte_offsets(text, raw_tokenizer(tokenizer))
+        places = {"tokens": tokens, "token_starts": starts, "token_ends": ends}
+        return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
+
+    root = Root()
+    root.variables = [variable.value for variable in (*mix.weights, *bilm.weights)]
+    root.trainable_variables = [variable.value for variable in mix.weights]
+    root.regularization_losses = [_traced()(lambda: mix.losses[0])] if mix.l2 else []
+    call = tf.function(lambda text, training=False: from_text(text)["default"], autograph=False)
+    for training in (False, True):
+        call.get_concrete_function(_TEXT, training)
+    root.__call__ = call
+
+    signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
+    return root, signatures | ({"raw_text": from_raw_text} if raw_text else {})
+
+
+def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
+    """How the `raw_text` signature splits, for a model with that tokenizer."""
+    return "words" if tokenizer == "whitespace" else tokenizer

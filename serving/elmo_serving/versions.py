@@ -1,0 +1,108 @@
+"""The versions in a base folder: which one is served, and what became of the others."""
+
+import gc
+import logging
+import os
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import get_model_status_pb2, prediction_log_pb2
+
+from elmo_serving.exporting import WARMUP
+from elmo_serving.signatures import raw_tokenizer
+from elmo_tf.errors import ModelError
+from elmo_tf.formats.export_manifest import read_manifest
+from elmo_tf.formats.options import parse_options
+
+Status = get_model_status_pb2.ModelVersionStatus
+log = logging.getLogger("elmo_serving")
+
+
+class Servable:
+    """One version, loaded and warmed up."""
+
+    def __init__(self, version: int, folder: Path) -> None:
+        manifest = read_manifest(folder, folder)
+        self.version, self.max_tokens = version, manifest.max_tokens
+        _, tokenizer = parse_options(manifest.options, folder)
+        self.tokenizers = {
+            "serving_default": tokenizer,
+            "default": tokenizer,
+            "raw_text": raw_tokenizer(tokenizer),
+        }
+        saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+        self.signature_defs = {
+            name: type(signature).FromString(signature.SerializeToString())  # Frees the graph.
+            for name, signature in saved.meta_graphs[0].signature_def.items()
+        }
+        if tokenizer == "words" or "raw_text" in self.signature_defs:
+            import tensorflow_text  # noqa: F401 (registers its ops)
+        self._loaded = tf.saved_model.load(str(folder))
+        self.signatures = self._loaded.signatures
+        for record in tf.data.TFRecordDataset(str(folder / WARMUP)).as_numpy_iterator():
+            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+            inputs = {name: tf.constant(tf.make_ndarray(t)) for name, t in request.inputs.items()}
+            self.signatures[request.model_spec.signature_name](**inputs)
+
+
+class Versions:
+    """Serves the highest version that loads. Requests under way keep the one that they began on."""
+
+    def __init__(self, base: Path) -> None:
+        self._base = base
+        self._failed: dict[int, list] = {}  # Tried again once their files change.
+        self.current: Servable | None = None
+        self.statuses: dict[int, Status] = {}
+        self.poll()
+        if self.current is None:
+            errors = [status.status.error_message for status in self.statuses.values()]
+            hint = " Name the folder above it." * (base / "saved_model.pb").exists()
+            raise ModelError(
+                f"{base} holds no version that can be served, such as 1/ from `elmo-tf export`."
+                f"{hint} {' '.join(errors[:1])}".strip()
+            )
+
+    def poll(self) -> None:
+        try:
+            folders = {int(p.name): p for p in self._base.iterdir() if p.name.isdecimal()}
+        except OSError:
+            return  # What is loaded goes on serving.
+        for version in sorted((v for v in folders if v < 2**63), reverse=True):
+            if self.current and version == self.current.version:
+                return
+            files = _file_states(folders[version])
+            if self._failed.get(version) != files and self._load(version, folders[version]):
+                gc.collect()  # A loaded graph is full of cycles.
+                return
+            self._failed[version] = files
+
+    def _load(self, version: int, folder: Path) -> bool:
+        self._set_status(version, Status.LOADING)
+        try:
+            servable = Servable(version, folder)
+        except Exception as error:  # A damaged folder can raise nearly anything.
+            reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+            self._set_status(version, Status.END, reason)
+            log.warning("Version %d does not load: %s", version, reason)
+            return False
+        previous, self.current = self.current, servable
+        self._set_status(version, Status.AVAILABLE)
+        if previous:
+            self._set_status(previous.version, Status.END)
+            log.info("Now serving version %d", version)
+        return True
+
+    def _set_status(self, version: int, state: int, error: str = "") -> None:
+        outcome = {"error_code": "UNKNOWN" if error else "OK", "error_message": error}
+        # A new dict, as other threads may be reading the old one.
+        self.statuses = self.statuses | {
+            version: Status(version=version, state=state, status=outcome)
+        }
+
+
+def _file_states(folder: Path) -> list[tuple[Path, int, float]]:
+    try:
+        return sorted((p, os.path.getsize(p), os.path.getmtime(p)) for p in folder.rglob("*"))
+    except OSError:
+        return []

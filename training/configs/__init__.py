@@ -1,0 +1,1 @@
+"""The named training configs, each a bilm-tf options file."""

@@ -1,0 +1,1 @@
+"""Trains biLMs. Its public interface is the command `elmo-tf train`."""

@@ -1,0 +1,58 @@
+"""A run's folder: a model folder, and one more file from which training goes on exactly."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elmo_tf.errors import ModelError
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.hdf5 import open_datasets, write_datasets
+from elmo_tf.formats.model_folder import write_model_files
+from elmo_tf.formats.options import check_version
+from elmo_tf.formats.stored_model import Arrays, StoredModel
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.hdf5"
+
+
+class Checkpoint(NamedTuple):
+    weights: Arrays
+    progress: Arrays  # Optimiser, LSTM state, data position, step. Randomness follows the step.
+    settings: dict[str, Any]
+
+
+def write_checkpoint(
+    folder: Path, model: StoredModel, progress: Arrays, settings: dict[str, Any]
+) -> None:
+    """The checkpoint repeats the weights, so that no crash can part them from their progress."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **settings})
+    arrays = {
+        "settings": np.frombuffer(text.encode(), np.uint8),
+        **{f"weights/{name}": array for name, array in model.arrays.items()},
+        **{f"progress/{name}": array for name, array in progress.items()},
+    }
+    with replacing(folder / CHECKPOINT) as partial:
+        write_datasets(arrays, partial)
+    write_model_files(model, folder)
+
+
+def read_checkpoint(folder: Path) -> Checkpoint | None:
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return None
+    try:
+        with open_datasets(path, path) as datasets:
+            settings = json.loads(datasets["settings"][()].tobytes())
+            weights, progress = (
+                {n.removeprefix(part): d[()] for n, d in datasets.items() if n.startswith(part)}
+                for part in ("weights/", "progress/")
+            )
+    except ValueError:
+        raise ModelError(
+            f"{path} is damaged. Restore it, or start from the run's weights: --from {folder} "
+            "with another --output."
+        ) from None
+    check_version(settings.pop("format_version", None), FORMAT_VERSION, path)
+    return Checkpoint(weights, progress, settings)

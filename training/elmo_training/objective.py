@@ -1,0 +1,59 @@
+"""The paper's objective: the log-likelihood of both directions, with a shared encoder and softmax."""
+
+import itertools
+
+import keras
+import tensorflow as tf
+
+from elmo_tf.bilm import BiLMState
+from elmo_tf.formats.stored_model import SOFTMAX, Slot, StoredModel, named_variables
+from elmo_training.batches import Batch
+from elmo_training.recipe import Recipe
+from elmo_training.sampled_softmax import full_loss, sample_negatives, sampled_loss
+
+
+class Objective:
+    def __init__(self, model: StoredModel, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self.bilm = model.build_bilm(
+            "mixed_bfloat16" if recipe.precision != "float32" else "float32"
+        )
+        self.softmax = [keras.Variable(model.arrays[name], dtype="float32") for name in SOFTMAX]
+        self.trained: dict[str, Slot] = {
+            name: slot
+            for name, slot in named_variables(self.bilm).items()
+            if slot.variables[0].trainable
+        } | {name: Slot([v], v.shape) for name, v in zip(SOFTMAX, self.softmax, strict=True)}
+
+    def __call__(
+        self, batch: Batch, state: BiLMState, seed: tf.Tensor
+    ) -> tuple[tf.Tensor, BiLMState]:
+        """The mean loss of a prediction, and the state that the batch leaves."""
+        recipe, uses = self._recipe, itertools.count()
+        weights, biases = (variable.value for variable in self.softmax)
+
+        def fresh_seed() -> tf.Tensor:
+            return tf.random.experimental.stateless_fold_in(seed, next(uses))
+
+        def dropout(values: tf.Tensor) -> tf.Tensor:
+            return tf.nn.experimental.stateless_dropout(values, recipe.dropout, fresh_seed())
+
+        word_vectors = tf.cast(self.bilm.token_encoder(batch.words), tf.float32)
+        restart = batch.starts[:, :, None] if recipe.reset_state else None
+        losses, new_state = [], []
+        for direction, stack in enumerate(self.bilm.stacks):
+            inputs = tf.gather(word_vectors, batch.inputs[direction])  # [T, B, P]
+            layers, final = stack.unroll(
+                inputs, state[direction], dropout, restart=restart, fuse=True
+            )
+            outputs = tf.reshape(dropout(layers[-1]), [-1, stack.projection_dim])  # [T * B, P]
+            outputs = tf.cast(outputs, stack.compute_dtype)
+            targets = tf.reshape(batch.targets[direction], [-1])
+            if recipe.samples_from(weights.shape[0]):
+                count = recipe.n_negative_samples_batch
+                negatives = sample_negatives(count, weights.shape[0], fresh_seed())
+                losses.append(sampled_loss(weights, biases, outputs, targets, negatives))
+            else:
+                losses.append(full_loss(weights, biases, outputs, targets))
+            new_state.append(final)
+        return tf.reduce_mean(losses), (new_state[0], new_state[1])

@@ -1,0 +1,176 @@
+"""From the user's wishes to a checked plan for a new or a resumed run, before any training."""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from elmo_tf.config import validated
+from elmo_tf.errors import InputError
+from elmo_tf.formats.atomic import PARTIAL_FILES, replacing
+from elmo_tf.formats.options import parse_options
+from elmo_tf.formats.stored_model import Arrays, StoredModel
+from elmo_tf.formats.vocabulary import Vocabulary, read_vocabulary
+from elmo_training.checkpoints import Checkpoint, read_checkpoint
+from elmo_training.corpus import Corpus, TextFiles
+from elmo_training.recipe import Recipe, overridden, read_config
+from elmo_training.starting_point import Parent, open_parent, starting_weights
+
+CORPUS, LOGS = "corpus", "logs"
+# A new softmax's first gradients would undo what a parent has learned.
+SOFTMAX_ONLY_STEPS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """What `elmo-tf train` was asked to do."""
+
+    files: list[str]
+    output: Path
+    config: str | None = None
+    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)
+    parent: str | None = None
+    vocab_file: str | None = None
+    dev_file: str | None = None
+    text_format: str = "auto"
+    encoding: str = "utf-8"
+    checkpoint_seconds: float = 600
+    max_minutes: float = math.inf
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    model: StoredModel
+    vocabulary: Vocabulary
+    recipe: Recipe
+    corpus: Corpus
+    dev: list[list[str]]
+    progress: Arrays
+    settings: dict[str, Any]
+    total_steps: int
+
+
+def make_plan(job: Job, devices: int) -> Plan:
+    saved = read_checkpoint(job.output)
+    if saved is None:
+        _check_unused(job.output)
+    parent = open_parent(job.parent, job.vocab_file, job.config) if job.parent else None
+    options = overridden(
+        parent.options if parent else read_config(job.config or "mini"), job.overrides
+    )
+    source = f"The config {job.config or 'mini'}, with the flags given,"
+    architecture, tokenizer = parse_options(options, source)
+    recipe = validated(Recipe, options, source)
+    if parent and architecture.model_dump() != parent.model.architecture.model_dump():
+        raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
+
+    fixed = {
+        "architecture": architecture.model_dump(mode="json"),
+        "tokenizer": tokenizer,
+        "optimizer": recipe.optimizer,
+        "seed": recipe.seed,
+        "batch size times devices": recipe.batch_size * devices,
+    }
+    _check_same(fixed, saved, job.output)
+    vocabulary = _given_vocabulary(job, parent)
+    if vocabulary:
+        _check_same({"vocabulary": _described(vocabulary)}, saved, job.output)
+    dev = _dev_sentences(job, TextFiles([], tokenizer, "auto", job.encoding))
+
+    files = TextFiles(job.files, tokenizer, job.text_format, job.encoding)
+    with _prepared_corpus(files, job.output / CORPUS) as corpus:
+        vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
+        fixed["vocabulary"] = _described(vocabulary)
+        fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
+        _check_same(fixed, saved, job.output)
+    corpus = Corpus.open(job.output / CORPUS)
+
+    tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
+    epoch = corpus.tokens + corpus.sentences  # A sentence's end is predicted too.
+    total_steps = recipe.max_steps or math.ceil(recipe.n_epochs * epoch / tokens_per_step)
+    if saved:
+        weights, progress = saved.weights, saved.progress
+        softmax_only = saved.settings["softmax_only_steps"]
+    else:
+        base = parent.model if parent else None
+        weights = starting_weights(
+            base, vocabulary, architecture.lstm.projection_dim, corpus, recipe
+        )
+        progress = parent.adagrad_state if parent else {}
+        new_softmax = base is not None and base.vocabulary is None
+        softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
+    settings = {"fixed": fixed, "recipe": recipe.model_dump(), "softmax_only_steps": softmax_only}
+    model = StoredModel(architecture, weights, tokenizer, vocabulary)
+    return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, total_steps)
+
+
+def _check_unused(folder: Path) -> None:
+    for path in sorted(folder.iterdir()):
+        is_ours = path.name in (LOGS, CORPUS) and path.is_dir()
+        if path.name == CORPUS and not (path / "summary.json").exists():
+            is_ours = False
+        if not is_ours and not path.name.startswith("."):
+            raise InputError(
+                f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; to "
+                "go on from a model in this one, add --from."
+            )
+
+
+def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
+    if saved is not None:
+        for name, then, given in _differences(saved.settings["fixed"], now):
+            raise InputError(
+                f"The run in {folder} has another {name}: {then}, not {given}. Resume it with its "
+                f"own command, or start a new run from it: --from {folder} with another --output."
+            )
+
+
+def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    for name, value in now.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{n}", a, b) for n, a, b in _differences(then[name], value))
+        elif then[name] != value:
+            yield name, then[name], value
+
+
+def _described(vocabulary: Vocabulary) -> str:
+    digest = hashlib.sha256("\n".join(vocabulary.words).encode()).hexdigest()
+    return f"{len(vocabulary):,} words, digest {digest[:16]}"
+
+
+def _given_vocabulary(job: Job, parent: Parent | None) -> Vocabulary | None:
+    if job.vocab_file:
+        return read_vocabulary(job.vocab_file)
+    if parent and (parent.adagrad_state or "n_tokens_vocab" not in job.overrides):
+        return parent.model.vocabulary
+    return None
+
+
+def _dev_sentences(job: Job, files: TextFiles) -> list[list[str]]:
+    if not job.dev_file:
+        return []
+    files = dataclasses.replace(files, paths=[job.dev_file], text_format=job.text_format)
+    sentences = list(files.sentences())
+    if not sentences:
+        raise InputError(f"There is no text to measure perplexity on in {job.dev_file}.")
+    return sentences
+
+
+@contextlib.contextmanager
+def _prepared_corpus(files: TextFiles, folder: Path) -> Iterator[Corpus]:
+    """Yields the corpus of these files. It takes the place of another only if the block succeeds."""
+    fingerprint = files.fingerprint()
+    if fingerprint and (folder / "summary.json").exists():
+        corpus = Corpus.open(folder)
+        if corpus.fingerprint == fingerprint:
+            yield corpus
+            return
+    with replacing(folder) as partial:
+        yield Corpus.prepare(files, partial, fingerprint)
+        if folder.exists():
+            discarded = folder.rename(folder.with_name(PARTIAL_FILES.replace("*", "old-corpus")))
+            shutil.rmtree(discarded)

@@ -1,0 +1,69 @@
+"""How to train, under the names of bilm-tf's options.json where it has them."""
+
+import importlib.resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from elmo_tf.config import Section
+from elmo_tf.errors import InputError
+from elmo_tf.formats.options import read_json
+
+NAMED_CONFIGS = "mini", "small", "medium", "original"
+MAX_COUNTED_VOCABULARY = 2_000_000
+DEFAULT_LEARNING_RATES = {"adagrad": 0.2, "adam": 0.002}
+
+
+class Recipe(Section):
+    """The defaults are the paper's. `n_train_tokens` is ignored, since tokens are counted."""
+
+    optimizer: Literal["adagrad", "adam"] = "adagrad"
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    warmup_steps: Annotated[int, Field(ge=0)] = 200  # Adam only, as is weight decay.
+    weight_decay: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    all_clip_norm_val: Annotated[float, Field(gt=0)] | None = 10.0
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    batch_size: Annotated[int, Field(ge=1, le=16_384)] = 128  # Rows on each device.
+    unroll_steps: Annotated[int, Field(ge=1, le=4096)] = 20
+    reset_state: bool = False
+    n_epochs: Annotated[float, Field(gt=0)] = 10
+    max_steps: Annotated[int, Field(ge=1)] | None = None
+    n_tokens_vocab: Annotated[int, Field(ge=4, le=MAX_COUNTED_VOCABULARY)] = 793_471
+    n_negative_samples_batch: Annotated[int, Field(ge=1)] = 8192
+    sample_softmax: bool = True
+    precision: Literal["float32", "bfloat16"] = "float32"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    @property
+    def peak_learning_rate(self) -> float:
+        return self.learning_rate or DEFAULT_LEARNING_RATES[self.optimizer]
+
+    def samples_from(self, vocabulary_size: int) -> bool:
+        return self.sample_softmax and self.n_negative_samples_batch < vocabulary_size
+
+
+def read_config(name_or_path: str) -> dict[str, Any]:
+    if name_or_path.lower() in NAMED_CONFIGS:
+        resource = (
+            importlib.resources.files("elmo_training.configs") / f"{name_or_path.lower()}.json"
+        )
+        with importlib.resources.as_file(resource) as path:
+            return read_json(path)
+    if not Path(name_or_path).is_file():
+        raise InputError(
+            f"The config {name_or_path!r} is neither an options file nor one of "
+            f"{', '.join(NAMED_CONFIGS)}."
+        )
+    return read_json(Path(name_or_path))
+
+
+def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Sets values by their dotted names, such as `lstm.dim`."""
+    options = dict(options)
+    if overrides.get("optimizer") not in (None, options.get("optimizer", "adagrad")):
+        options.pop("learning_rate", None)  # One optimiser's rate would ruin the other's run.
+    for name, value in overrides.items():
+        section, _, rest = name.partition(".")
+        options[section] = overridden(options.get(section, {}), {rest: value}) if rest else value
+    return options

@@ -1,0 +1,100 @@
+"""What the user sees of a run: a progress bar, a few lines, and TensorBoard's curves."""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import tensorflow as tf
+from tqdm import tqdm
+
+from elmo_tf.embedder import Embedder
+from elmo_tf.errors import ElmoWarning
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.language_model import total_score
+from elmo_training.devices import Devices
+from elmo_training.plan import Plan
+from elmo_training.trainer import StepResult
+
+STEPS_PER_POINT = 10
+
+
+class Report:
+    """Silent on all workers but the chief."""
+
+    def __init__(self, plan: Plan, devices: Devices, logs: Path, step: int) -> None:
+        self._plan, self._is_chief = plan, devices.is_chief
+        recipe, replicas = plan.recipe, devices.strategy.num_replicas_in_sync
+        self._tokens_per_step = recipe.batch_size * replicas * recipe.unroll_steps
+        sampled = recipe.samples_from(len(plan.vocabulary))
+        # A sampled loss is far below the true one, so it is never shown as a perplexity.
+        self._loss_name = "sampled_loss" if sampled else "loss"
+        self._losses: list[float] = []
+        self._point_at = time.monotonic()
+
+        self._say(
+            f"{plan.corpus.sentences:,} sentences, {plan.corpus.tokens:,} tokens, "
+            f"{len(plan.vocabulary):,} words in the vocabulary. {plan.total_steps:,} steps of "
+            f"{self._tokens_per_step:,} tokens on {replicas} device{'s' * (replicas > 1)}."
+        )
+        if recipe.sample_softmax and not sampled:
+            self._say(
+                f"Using the full softmax: the vocabulary has no more words than the "
+                f"{recipe.n_negative_samples_batch:,} negatives."
+            )
+        if step:
+            self._say(f"Resuming at step {step:,}.")
+        self._writer = (
+            tf.summary.create_file_writer(str(logs), flush_millis=10_000)
+            if self._is_chief
+            else tf.summary.create_noop_writer()
+        )
+        self._bar = tqdm(
+            initial=step * self._tokens_per_step,
+            total=max(step, plan.total_steps) * self._tokens_per_step,
+            unit=" tokens",
+            unit_scale=True,
+            smoothing=0.05,
+            mininterval=0.5 if sys.stderr.isatty() else 30,
+            disable=not self._is_chief,
+        )
+
+    def step(self, step: int, result: StepResult, learning_rate: float) -> None:
+        self._losses.append(result.loss)
+        if step % STEPS_PER_POINT == 0 or step == self._plan.total_steps:
+            loss, now = sum(self._losses) / len(self._losses), time.monotonic()
+            speed = len(self._losses) * self._tokens_per_step / (now - self._point_at)
+            self._bar.set_postfix({self._loss_name: f"{loss:.3f}"}, refresh=False)
+            self._plot(f"train/{self._loss_name}", loss, step)
+            self._plot("train/gradient_norm", result.gradient_norm, step)
+            self._plot("train/learning_rate", learning_rate, step)
+            self._plot("train/tokens_per_second", speed, step)
+            self._losses, self._point_at = [], now
+        self._bar.update(self._tokens_per_step)
+
+    def evaluate(self, step: int, model: StoredModel) -> None:
+        if self._is_chief and self._plan.dev:
+            with warnings.catch_warnings(action="ignore", category=ElmoWarning):
+                perplexity = total_score(Embedder(model).score_iter(self._plan.dev)).perplexity
+            self._plot("dev/perplexity", perplexity, step)
+            tqdm.write(f"Step {step:,}: dev perplexity {perplexity:.2f}", sys.stdout)
+            sys.stdout.flush()
+
+    def ending(self, step: int, folder: Path) -> None:
+        self._bar.close()
+        if step < self._plan.total_steps:
+            self._say(f"Paused at step {step:,}. The same command resumes.")
+        else:
+            self._say(f"Finished at step {step:,}. The model is in {folder}.")
+
+    def close(self) -> None:
+        self._bar.close()
+        self._writer.close()
+
+    def _plot(self, name: str, value: float, step: int) -> None:
+        with self._writer.as_default():
+            tf.summary.scalar(name, value, step)
+
+    def _say(self, line: str) -> None:
+        if self._is_chief:
+            tqdm.write(line, sys.stderr)

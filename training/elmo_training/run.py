@@ -1,0 +1,142 @@
+"""The training loop: steps, checkpoints, and the ways that it ends."""
+
+import contextlib
+import dataclasses
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import keras
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.errors import ElmoError, InputError
+from elmo_tf.formats.atomic import PARTIAL_FILES
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_training.batches import batches
+from elmo_training.checkpoints import write_checkpoint
+from elmo_training.devices import Devices
+from elmo_training.plan import LOGS, Job, Plan, make_plan
+from elmo_training.report import Report
+from elmo_training.trainer import Trainer
+
+
+class TrainingError(ElmoError):
+    """A run cannot go on. Its last checkpoint is intact."""
+
+
+def train(job: Job, devices: Devices) -> None:
+    """Starts or resumes the run in `job.output`, and trains until it is done or paused."""
+    deadline = time.monotonic() + 60 * job.max_minutes
+    strategy = devices.strategy
+    with _sole_writer(job.output) if devices.is_chief else contextlib.nullcontext():
+        try:
+            # The chief prepares the corpus, and the other workers then find it there.
+            plan = make_plan(job, strategy.num_replicas_in_sync) if devices.is_chief else None
+            _wait_for_all(strategy)
+            plan = plan or make_plan(job, strategy.num_replicas_in_sync)
+            with _signals_caught() as signalled:
+                _Run(job, plan, devices).train(deadline, signalled)
+        except (
+            tf.errors.UnavailableError,
+            tf.errors.AbortedError,
+            tf.errors.CancelledError,
+        ) as error:
+            raise TrainingError(
+                f"A worker was lost ({error.message.splitlines()[0][:120]}). Start all workers "
+                "again with the same command to resume."
+            ) from None
+
+
+class _Run:
+    def __init__(self, job: Job, plan: Plan, devices: Devices) -> None:
+        self._job, self._plan, self._devices = job, plan, devices
+        keras.utils.set_random_seed(plan.recipe.seed)
+        self._trainer = Trainer(
+            devices.strategy,
+            plan.model,
+            plan.recipe,
+            plan.total_steps,
+            plan.settings["softmax_only_steps"],
+        )
+        self._trainer.restore(plan.progress)
+        # The variables hold them now, and a large softmax is gigabytes.
+        plan.progress.clear()
+        plan.model.arrays.clear()
+
+    def train(self, deadline: float, signalled: threading.Event) -> None:
+        job, plan, trainer = self._job, self._plan, self._trainer
+        width = plan.model.architecture.char_cnn.max_characters_per_token
+        dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
+        iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
+        self._save()  # From here on the folder is a model.
+        report = Report(plan, self._devices, job.output / LOGS, trainer.step)
+        with contextlib.closing(report):
+            saved_at, paused = time.monotonic(), False
+            while trainer.step < plan.total_steps and not paused:
+                now, rate = time.monotonic(), trainer.optimizer.learning_rate(trainer.step)
+                due = now - saved_at >= job.checkpoint_seconds
+                result = trainer.train(iterator, [due, now >= deadline, signalled.is_set()])
+                self._check_finite("loss", [result.loss, result.gradient_norm])
+                report.step(trainer.step, result, rate)
+                due, out_of_time, interrupted = result.wishes
+                paused = out_of_time or interrupted
+                if due or paused or trainer.step == plan.total_steps:
+                    model = self._save()
+                    if not interrupted:
+                        report.evaluate(trainer.step, model)
+                    saved_at = time.monotonic()
+            report.ending(trainer.step, job.output)
+        _wait_for_all(self._devices.strategy)  # A worker that left early would look lost.
+
+    def _save(self) -> StoredModel:
+        model = dataclasses.replace(self._plan.model, arrays=self._trainer.weights())
+        progress = self._trainer.progress()
+        for array in (*model.arrays.values(), *progress.values()):
+            self._check_finite("state", array)
+        if self._devices.is_chief:
+            write_checkpoint(self._job.output, model, progress, self._plan.settings)
+        return model
+
+    def _check_finite(self, what: str, values: list[float] | np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            raise TrainingError(
+                f"The {what} is not finite at step {self._trainer.step:,}. {self._job.output} keeps "
+                "the last good checkpoint; resume from it with a lower --learning-rate."
+            )
+
+
+def _wait_for_all(strategy: tf.distribute.Strategy) -> None:
+    ones = strategy.experimental_distribute_values_from_function(lambda _: tf.ones([]))
+    strategy.reduce("SUM", ones, axis=None).numpy()
+
+
+@contextlib.contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another process is training in {folder}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot train in {folder}: {error.strerror}.") from None
+    with lock:
+        for abandoned in folder.glob(PARTIAL_FILES):
+            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
+        yield
+
+
+@contextlib.contextmanager
+def _signals_caught() -> Iterator[threading.Event]:
+    signalled = threading.Event()
+    numbers = signal.SIGINT, signal.SIGTERM
+    before = [signal.signal(number, lambda *_: signalled.set()) for number in numbers]
+    try:
+        yield signalled
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
