@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import keras
 import tensorflow as tf
 
-from elmo_tf import schedule
+from elmo_tf import schedule, string_batches
 from elmo_tf.config import Architecture
 from elmo_tf.layers.char_cnn import CharCNN
 from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
@@ -69,6 +69,7 @@ class BiLM(keras.layers.Layer):
         self.backward_stack = backward_stack
         self.token_mask = TokenMask()
         self.supports_jit = False  # XLA has no strings, and no shapes that depend on values.
+        string_batches.allow_in_current_strategy()
 
     @classmethod
     def _from_architecture(cls, architecture: Architecture, dtype: Any = None) -> Self:
@@ -117,11 +118,13 @@ class BiLM(keras.layers.Layer):
             if not part.built:
                 part.build(None)
 
-    def read(self, sentences: tf.RaggedTensor, state: BiLMState | None = None) -> Activations:
+    def read(
+        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
+    ) -> Activations:
         """Runs both directions over `[B, (tokens)]` strings or `[B, (tokens), characters]` ids.
 
-        With a `state`, each sentence goes on from its row of it and is read to its closing marker.
-        Nothing else depends on that last step, so without a `state` it is skipped.
+        With a `state`, each sentence goes on from its row of it. The closing marker changes
+        nothing but the state that is returned, so it is read only with `read_ends`.
         """
         word_vectors, word_of_token = self._encode_distinct_words(sentences.values)
         words = sentences.with_values(word_of_token)
@@ -129,7 +132,7 @@ class BiLM(keras.layers.Layer):
         readings = []
         for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
             steps = schedule.plan(
-                tf.concat(text if state else text[:2], axis=1), share_prefixes=state is None
+                tf.concat(text if read_ends else text[:2], axis=1), share_prefixes=state is None
             )
             layers, final = self.stacks[direction].follow(
                 steps, word_vectors, state[direction] if state else None

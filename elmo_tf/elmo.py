@@ -66,7 +66,7 @@ class Elmo(keras.layers.Layer):
             bilm.build()
         for mix in self.mixes:
             mix.build([(None, None, bilm.dim)] * bilm.num_layers)
-        self.trainable = self.trainable
+        self._set_trainable(self.trainable)
 
     @classmethod
     def from_preset(
@@ -110,6 +110,9 @@ class Elmo(keras.layers.Layer):
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
+        self._set_trainable(value)
+
+    def _set_trainable(self, value: bool) -> None:
         # Keras would thaw the biLM along with any model around it.
         keras.layers.Layer.trainable.fset(self, value)
         self.bilm.trainable = value and self.trainable_bilm
@@ -151,7 +154,7 @@ class Elmo(keras.layers.Layer):
             "format_version": FORMAT_VERSION,
             "bilm": keras.layers.serialize(self.bilm),
             "num_outputs": len(self.mixes),
-            "trainable_bilm": self.trainable_bilm,
+            "trainable_bilm": self.bilm.trainable if self.trainable else self.trainable_bilm,
             "dropout": self.dropout.rate,
             "l2": self.mixes[0].l2,
             "layer_norm": self.mixes[0].layer_norm,

@@ -2,16 +2,15 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from elmo_tf import tokenizers
+from elmo_tf.batch_reader import BatchReader
 from elmo_tf.bilm import Activations, BiLMState
-from elmo_tf.errors import ElmoWarning, InputError, ModelError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel, arrays_of, named_variables
@@ -74,13 +73,11 @@ class Embedder(SentenceEncoder):
         self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else SENTENCES_PER_BATCH)
         self._state: BiLMState | None = None
         self._softmax: Softmax | None = None
-        self._warned_of_long_token = False
         # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
         held = named_variables(self._bilm) if precision == "float32" else {}
         arrays = {name: array for name, array in model.arrays.items() if name not in held}
         self._model = dataclasses.replace(model, arrays=arrays)
-        self._read = tf.function(_read_function(self._bilm), autograph=False)
-        self._traces: dict[bool, Any] = {}
+        self._read = BatchReader(self._bilm)
 
     @property
     def dim(self) -> int:
@@ -119,7 +116,7 @@ class Embedder(SentenceEncoder):
         self, batch: list[list[str]], layers: Layers, indices: list[int]
     ) -> Iterator[np.ndarray]:
         lengths = [len(tokens) for tokens in batch]
-        every_layer, _ = self._run(batch)
+        every_layer, _ = self._run(batch, read_ends=True)
         chosen = [every_layer[index] for index in indices]
         if layers == "mix":
             if self._model.mix_layer_norm:
@@ -141,7 +138,11 @@ class Embedder(SentenceEncoder):
     def score_iter(self, sentences: Iterable[Sentence]) -> Iterator[Score]:
         """Like `score`, but lazily."""
         softmax, batches = self._required_softmax(), self._batches(sentences)
-        return (score for batch in batches for score in softmax.scores(batch, self._run(batch)[1]))
+        return (
+            score
+            for batch in batches
+            for score in softmax.scores(batch, self._run(batch, read_ends=False)[1])
+        )
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
         """The `k` words that best fit the token's place, each a `(word, probability)`."""
@@ -150,16 +151,16 @@ class Embedder(SentenceEncoder):
         (tokens,) = token_lists([sentence], self.tokenizer)
         if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
-        return softmax.substitutes(self._call([tokens], None)[1], position % len(tokens), k)
+        return softmax.substitutes(self._read([tokens])[1], position % len(tokens), k)
 
     def prime(self, sentences: Iterable[Sentence]) -> None:
         """Fixes the state that every sentence starts from to where this text leaves it.
 
         The text is read as one stream from zeros, so `prime([])` undoes priming.
         """
-        state = tf.nest.map_structure(tf.zeros_like, self._start_state(1))
+        state = tf.nest.map_structure(tf.zeros_like, self._read.start_state(1))
         for tokens in token_lists(sentences, self.tokenizer):
-            state = self._call([tokens], state)[1].state
+            state = self._read([tokens], state, read_ends=True)[1].state
         for stack, layers in zip(self._bilm.stacks, state, strict=True):
             stack.start_cell.assign(tf.concat([layer.cell for layer in layers], axis=0))
             stack.start_output.assign(tf.concat([layer.output for layer in layers], axis=0))
@@ -201,56 +202,11 @@ class Embedder(SentenceEncoder):
         budget = np.inf if self._stateful else TOKENS_PER_BATCH
         return chunks(token_lists(sentences, self.tokenizer), self._batch_size, len, budget)
 
-    def _start_state(self, rows: int) -> BiLMState:
-        forward, backward = self._bilm.stacks
-        return forward.start_state(rows), backward.start_state(rows)
-
-    def _run(self, batch: list[list[str]]) -> tuple[list[tf.Tensor], Activations]:
+    def _run(self, batch: list[list[str]], read_ends: bool) -> tuple[list[tf.Tensor], Activations]:
+        """With carried state, the original reads closing markers to embed but not to score."""
         if not self._stateful:
-            return self._call(batch, None)
-        state = self._state or self._start_state(self._batch_size)
-        layers, activations = self._call(batch, state)
+            return self._read(batch)
+        state = self._state or self._read.start_state(self._batch_size)
+        layers, activations = self._read(batch, state, read_ends)
         self._state = activations.state
         return layers, activations
-
-    def _call(
-        self, batch: list[list[str]], state: BiLMState | None
-    ) -> tuple[list[tf.Tensor], Activations]:
-        tokens = [token.encode() for sentence in batch for token in sentence]
-        self._warn_of_cut_tokens(tokens)
-        carried = state is not None
-        if carried not in self._traces:
-            state_spec = state and tf.nest.map_structure(
-                lambda part: tf.TensorSpec([None, part.shape[1]]), state
-            )
-            self._traces[carried] = self._read.get_concrete_function(
-                tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64), state_spec
-            )
-        lengths = tf.constant([len(sentence) for sentence in batch], tf.int64)
-        return self._traces[carried](tf.constant(tokens, tf.string), lengths, state)
-
-    def _warn_of_cut_tokens(self, tokens: list[bytes]) -> None:
-        room, longest = (
-            self._bilm.token_encoder.max_characters - 2,
-            max(tokens, key=len, default=b""),
-        )
-        if len(longest) > room and not self._warned_of_long_token:
-            self._warned_of_long_token = True
-            warnings.warn(
-                f"A token of {len(longest)} bytes ({longest.decode()[:20]!r}...) was cut short to "
-                f"this model's {room}. For proteins or text without spaces, use "
-                "tokenizer='characters'.",
-                ElmoWarning,
-                stacklevel=2,
-            )
-
-
-def _read_function(bilm: Any) -> Any:
-    def read(
-        tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None
-    ) -> tuple[list[tf.Tensor], Activations]:
-        sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
-        activations = bilm.read(sentences, state)
-        return activations.layers(ends_were_read=state is not None), activations
-
-    return read

@@ -59,10 +59,8 @@ class Softmax:
         lengths = [len(targets) for targets in ahead]
         totals = []
         for reading, targets in [(activations.forward, ahead), (activations.backward, behind)]:
-            # With carried state the closing marker is read as well, but it predicts nothing.
-            nodes = [row[:n] for row, n in zip(reading.nodes.to_list(), lengths, strict=True)]
             log_probabilities = self._log_probabilities(
-                tf.gather(reading.layers[-1], np.concatenate(nodes)),
+                tf.gather(reading.layers[-1], reading.nodes.values),
                 self._vocabulary.ids(word for words in targets for word in words),
             )
             totals.append(

@@ -16,7 +16,7 @@ class Schedule(NamedTuple):
     node_of_token: tf.RaggedTensor  # [sentences, (tokens)]
 
     def chunk_splits(self, nodes_per_chunk: int) -> tf.Tensor:
-        """Times that cut the schedule into runs of about that many nodes, first and last included."""
+        """Times that cut the schedule into runs of about that many nodes, with both ends."""
         counts = tf.unique_with_counts(self.time_splits[:-1] // nodes_per_chunk).count
         return tf.concat([[0], tf.cumsum(counts)], axis=0)
 
@@ -29,7 +29,7 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
     """
     words, splits = sentences.values, tf.cast(sentences.row_splits, tf.int32)
     count = tf.size(splits) - 1
-    steps = tf.maximum(0, tf.reduce_max(splits[1:] - splits[:-1]))
+    steps = tf.maximum(1, tf.reduce_max(splits[1:] - splits[:-1]))
     vocabulary_size = tf.cast(tf.reduce_max(words), tf.int64) + 1
 
     def add_time(
@@ -48,7 +48,9 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
             tf.gather(running, tf.where(token + 1 < end)[:, 0]),
             first_node + tf.size(keys),
             nodes.write(time, keys),
-            tokens.write(time, tf.stack([token, first_node + node, time + 0 * node], axis=1)),
+            tokens.write(
+                time, tf.stack([token, first_node + node, tf.fill(tf.shape(node), time)], axis=1)
+            ),
         )
 
     roots = tf.zeros([count], tf.int32) if share_prefixes else tf.range(count)
@@ -70,9 +72,10 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
     )
     keys = nodes.concat()
     token, node, time = tf.unstack(tokens.concat(), 3, axis=1)
+    last_nodes = tf.maximum(-1, tf.math.unsorted_segment_max(node, time, steps))
     return Schedule(
         words=tf.cast(keys % vocabulary_size, tf.int32),
         parents=tf.cast(keys // vocabulary_size, tf.int32),
-        time_splits=tf.concat([[0], tf.math.unsorted_segment_max(node, time, steps) + 1], axis=0),
+        time_splits=tf.concat([[0], last_nodes + 1], axis=0),
         node_of_token=sentences.with_values(tf.gather(node, tf.math.invert_permutation(token))),
     )

@@ -15,9 +15,9 @@ def layer_indices(layers: Layers, count: int) -> list[int]:
     """The layers that a choice needs."""
     if isinstance(layers, str) and layers in ("all", "average", "mix", "top"):
         return [count - 1] if layers == "top" else list(range(count))
-    if isinstance(layers, int | np.integer) and not isinstance(layers, bool):
-        if -count <= layers < count:
-            return [int(layers) % count]
+    is_index = isinstance(layers, int | np.integer) and not isinstance(layers, bool)
+    if is_index and -count <= int(layers) < count:
+        return [int(layers) % count]
     raise InputError(
         f"layers must be 'average', 'all', 'top', 'mix' or an index from 0 to {count - 1}, "
         f"not {layers!r}."

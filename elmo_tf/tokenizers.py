@@ -60,6 +60,7 @@ def split_with_byte_offsets(
     import tensorflow_text  # Slow to import, and most programs never need it.
 
     token = _TOKEN_PATTERNS[tokenizer]
+    texts = tf.strings.regex_replace(texts, r"\x00", " ")  # The op would end the text at a NUL.
     return tensorflow_text.regex_split_with_offsets(texts, f"[{_SPACES}]+|{token}", token)
 
 

@@ -52,8 +52,8 @@ def run(flags: Flags) -> None:
     from elmo_tf.sentence_encoder import mean_over_tokens
 
     output_format = output_format_of(flags.output, flags.output_format)
-    with contextlib.suppress(FileNotFoundError):
-        for source in filter(None, [flags.input, flags.weight_file]):
+    for source in filter(None, [flags.input, flags.weight_file]):
+        with contextlib.suppress(OSError):
             if os.path.samefile(source, flags.output):
                 raise InputError(f"The output would overwrite {source}. Choose another name.")
     encoder = _connect(flags) if flags.server else load_embedder(flags)

@@ -37,7 +37,7 @@ def cache_folder() -> Path:
 
 @contextlib.contextmanager
 def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
-    """Yields what `fetch(url, path)` made, now or earlier. A `ModelError` in the block evicts it."""
+    """Yields what `fetch(url, path)` made, now or before. A `ModelError` in the block evicts it."""
     entry = cache_folder() / hashlib.sha256(url.encode()).hexdigest()[:32]
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)

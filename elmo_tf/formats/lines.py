@@ -28,7 +28,7 @@ def read_lines(
     encoding: str = "utf-8",
     remedy: str = "Name the file's encoding with --encoding, such as cp1252 or utf-16.",
 ) -> Iterator[tuple[int, str]]:
-    """Yields `(number from 1, line)` of a plain or compressed file, or of standard input for `-`."""
+    """Yields `(number from 1, line)` of a plain or compressed file, or of stdin for `-`."""
     name, number = display_name(path), 0
     try:
         with xopen(path, "rb", threads=0) as binary:

@@ -175,7 +175,8 @@ def read_checked_arrays(
         if found.get(name) != shape:
             actual = f"has it as {list(found[name])}" if name in found else "lacks it"
             raise ModelError(
-                f"The options call for {name} of shape {list(shape)}, but {source} {actual}. {remedy}"
+                f"The options call for {name} of shape {list(shape)}, but {source} {actual}. "
+                + remedy
             )
     for name in sorted(found.keys() - expected.keys()):
         if name.startswith(("CNN", "RNN")):

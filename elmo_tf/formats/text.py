@@ -67,7 +67,7 @@ def _check_length(tokens: int, name: str, line: int) -> None:
 
 def _if_plain(lines: Iterator[tuple[int, str]], name: str) -> Lines:
     """Refuses to read as sentences what looks like another format under a neutral name."""
-    head = next(chunks(lines, 50, lambda line: len(line[1]), 100_000), [])
+    head = list(itertools.islice(lines, 30))
     content = [line.strip() for _, line in head if line.strip() and not line.startswith(("#", ";"))]
     looks_like = None
     if any(re.fullmatch(r"1(\t[^\t]+){9}", line) for line in content[:3]):

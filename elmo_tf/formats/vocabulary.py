@@ -41,8 +41,8 @@ def read_vocabulary(path: str | os.PathLike) -> Vocabulary:
     missing = [word for word in SPECIAL_WORDS if word not in line_of]
     if missing:
         raise ModelError(
-            f"{path} lacks {', '.join(missing)}. A vocabulary has one word on each line and nothing "
-            "else: <S>, </S> and <UNK>, then the rest from the most frequent down."
+            f"{path} lacks {', '.join(missing)}. A vocabulary has one word on each line and "
+            "nothing else: <S>, </S> and <UNK>, then the rest from the most frequent down."
         )
     return Vocabulary(line_of)
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from elmo_tf.errors import InputError
 from elmo_tf.layers.character_ids import FILL_ID, NUM_CHARACTERS
 from elmo_tf.layers.highway import Highway
+from elmo_tf.layers.sublayers import inherited
 
 ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh}
 WORDS_PER_GROUP = 128
@@ -67,8 +68,7 @@ class CharCNN(keras.layers.Layer):
             self.biases.append(self.add_weight((count,), "zeros", name=f"bias_{index}"))
 
         self.highways = [
-            Highway(dtype=self.dtype_policy, name=f"highway_{index}")
-            for index in range(self.num_highway)
+            Highway(name=f"highway_{index}", **inherited(self)) for index in range(self.num_highway)
         ]
         for highway in self.highways:
             highway.build((None, self.features))
@@ -77,8 +77,8 @@ class CharCNN(keras.layers.Layer):
             self.projection = keras.layers.Dense(
                 self.projection_dim,
                 kernel_initializer="lecun_normal",
-                dtype=self.dtype_policy,
                 name="projection",
+                **inherited(self),
             )
             self.projection.build((None, self.features))
 

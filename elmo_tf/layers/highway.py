@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from elmo_tf.layers.sublayers import inherited
+
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
 class Highway(keras.layers.Layer):
@@ -27,15 +29,15 @@ class Highway(keras.layers.Layer):
             activation="sigmoid",
             kernel_initializer="lecun_normal",
             bias_initializer=keras.initializers.Constant(-2.0),
-            dtype=self.dtype_policy,
             name="carry",
+            **inherited(self),
         )
         self.transform = keras.layers.Dense(
             width,
             activation="relu",
             kernel_initializer="lecun_normal",
-            dtype=self.dtype_policy,
             name="transform",
+            **inherited(self),
         )
         self.carry.build(input_shape)
         self.transform.build(input_shape)

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.layers.projected_lstm import LSTMState, ProjectedLSTM
+from elmo_tf.layers.sublayers import inherited
 from elmo_tf.schedule import Schedule
 
 StackState = tuple[LSTMState, ...]
@@ -47,8 +48,8 @@ class LSTMStack(keras.layers.Layer):
                 projection_dim,
                 cell_clip,
                 proj_clip,
-                dtype=self.dtype_policy,
                 name=f"lstm_{k}",
+                **inherited(self),
             )
             for k in range(num_layers)
         ]
@@ -85,7 +86,7 @@ class LSTMStack(keras.layers.Layer):
         dropout: Callable[[tf.Tensor], tf.Tensor] = tf.identity,
         **options: Any,
     ) -> tuple[list[tf.Tensor], StackState]:
-        """The fixed-shape driver, over `[T, B, P]`. `options` are those of `ProjectedLSTM.unroll`."""
+        """The fixed-shape driver, over `[T, B, P]`. `options` go to `ProjectedLSTM.unroll`."""
         layers, new_state = [], []
         for index, lstm in enumerate(self.lstms):
             inputs = dropout(inputs)

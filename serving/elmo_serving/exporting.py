@@ -114,8 +114,11 @@ def _stored_model(
 def _write(
     model: StoredModel, l2: float, folder: Path, precision: str, raw_text: bool, max_tokens: int
 ) -> None:
-    bilm = model.build_bilm(precision)
-    bilm.trainable = False
+    # Loaders see TensorFlow's own flag, which freezing a Keras layer does not change.
+    with tf.variable_creator_scope(
+        lambda create, **options: create(**options | {"trainable": False})
+    ):
+        bilm = model.build_bilm(precision)
     mix = ScalarMix(l2, model.mix_layer_norm, dtype="float32")
     mix.build([(None, None, bilm.dim)] * bilm.num_layers)
     if model.has(MIX):

@@ -122,7 +122,7 @@ class Server:
             self.address = f"{host}:{self._server.add_insecure_port(f'{host}:{port}')}"
         except RuntimeError:
             raise InputError(
-                f"Cannot listen on {host}:{port}: the port is taken, or the host is not this machine."
+                f"Cannot listen on {host}:{port}: the port is taken, or the host is not local."
             ) from None
         self._batcher = Batcher()
         service = _Service(model_name, self.versions, self._batcher)

@@ -43,12 +43,12 @@ def checked_call(request: Any, servable: Servable) -> Call:
     signature = servable.signature_defs[name]
     if set(request.inputs) != set(signature.inputs):
         raise Refusal(
-            f"{name} takes the inputs {sorted(signature.inputs)}, not {sorted(request.inputs)!r:.200}."
+            f"{name} takes {sorted(signature.inputs)}, not {sorted(request.inputs)!r:.200}."
         )
     outputs = list(request.output_filter or signature.outputs)
     if len(set(outputs) & set(signature.outputs)) != len(outputs):
         raise Refusal(
-            f"output_filter may name each of {sorted(signature.outputs)} once, not {outputs!r:.200}."
+            f"output_filter takes each of {sorted(signature.outputs)} once, not {outputs!r:.200}."
         )
     most = max(MAX_POSITIONS, servable.max_tokens)
     inputs = {

@@ -14,7 +14,7 @@ from elmo_tf.formats.options import check_version
 from elmo_tf.formats.stored_model import Arrays, StoredModel
 
 FORMAT_VERSION = 1
-CHECKPOINT = "checkpoint.hdf5"
+CHECKPOINT = "checkpoint.h5"  # Not .hdf5: simple-elmo takes any such file for the weights.
 
 
 class Checkpoint(NamedTuple):

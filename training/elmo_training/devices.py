@@ -38,7 +38,7 @@ def choose_devices(count: int | None = None) -> Devices:
         tf.config.set_logical_device_configuration(
             tf.config.list_physical_devices("CPU")[0], logical
         )
-    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
+    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")[: count or len(gpus) or 1]
     if len(devices) > 1:
         return Devices(tf.distribute.MirroredStrategy([device.name for device in devices]), True)
     return Devices(tf.distribute.get_strategy(), True)

@@ -1,4 +1,4 @@
-"""The paper's objective: the log-likelihood of both directions, with a shared encoder and softmax."""
+"""The paper's objective: both directions' log-likelihood, with one encoder and one softmax."""
 
 import itertools
 

@@ -162,7 +162,7 @@ def _dev_sentences(job: Job, files: TextFiles) -> list[list[str]]:
 
 @contextlib.contextmanager
 def _prepared_corpus(files: TextFiles, folder: Path) -> Iterator[Corpus]:
-    """Yields the corpus of these files. It takes the place of another only if the block succeeds."""
+    """Yields the corpus of these files. It replaces an earlier one only if the block succeeds."""
     fingerprint = files.fingerprint()
     if fingerprint and (folder / "summary.json").exists():
         corpus = Corpus.open(folder)

@@ -105,8 +105,8 @@ class _Run:
     def _check_finite(self, what: str, values: list[float] | np.ndarray) -> None:
         if not np.isfinite(values).all():
             raise TrainingError(
-                f"The {what} is not finite at step {self._trainer.step:,}. {self._job.output} keeps "
-                "the last good checkpoint; resume from it with a lower --learning-rate."
+                f"The {what} is not finite at step {self._trainer.step:,}. {self._job.output} "
+                "keeps the last good checkpoint; resume from it with a lower --learning-rate."
             )
 
 

@@ -9,7 +9,7 @@ def _scrambled(values: np.ndarray) -> np.ndarray:
 
 
 def shuffled_turns(turns: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Turns 0 to `size - 1` are a permutation of `range(size)`, the next `size` another, and so on."""
+    """The first `size` turns are a permutation of `range(size)`, and each epoch after is another."""
     epochs, places = np.divmod(turns.astype(np.uint64), size)
     keys = _scrambled(_scrambled(epochs + (seed << 32)))
     bits = (size.bit_length() + 1) // 2

@@ -1,0 +1,11 @@
+services:
+  elmo:
+    build: .
+    image: elmo-serving
+    restart: unless-stopped
+    # The server has no authentication, so its ports open on this machine only.
+    ports:
+      - "127.0.0.1:8500:8500" # gRPC
+      - "127.0.0.1:8501:8501" # REST and metrics
+    volumes:
+      - "${ELMO_EXPORTS:?set it to the absolute path of a folder from elmo-tf export}:/models/elmo:ro"

@@ -1,0 +1,104 @@
+import collections
+import functools
+import http.server
+import signal
+import threading
+import types
+import warnings
+
+import hypothesis
+import pytest
+import tensorflow as tf
+
+import elmo_tf
+from elmo_cli.main import main
+from tests import numpy_elmo
+from tests.support import STANDARD, read_json, write_model
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# Before TensorFlow starts: two devices for MirroredStrategy, and one thread for tiny products.
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+tf.config.threading.set_intra_op_parallelism_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("ELMO_TF_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def standard():
+    return elmo_tf.load(STANDARD)
+
+
+@pytest.fixture(scope="session")
+def scoring_model(tmp_path_factory):
+    """A model folder with a random softmax."""
+    options = read_json(STANDARD / "options.json")
+    words = ["<S>", "</S>", "<UNK>", "the", "bank", "rose", "river", "."]
+    weights = numpy_elmo.random_weights(options, words=len(words))
+    return write_model(tmp_path_factory.mktemp("scoring"), options, weights, words)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `elmo-tf` in this process. `fails` returns the one line of the error."""
+
+    def run(*arguments, status=0):
+        before = signal.getsignal(signal.SIGTERM)
+        capsys.readouterr()
+        try:
+            with warnings.catch_warnings(action="always", category=elmo_tf.ElmoWarning):
+                code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        finally:
+            signal.signal(signal.SIGTERM, before)
+        output = capsys.readouterr()
+        assert code == status, output.err
+        return output
+
+    def fails(*arguments, status=1):
+        lines = run(*arguments, status=status).err.splitlines()
+        assert len(lines) == 1, lines
+        return lines[0]
+
+    run.fails = fails
+    return run
+
+
+@pytest.fixture
+def web(tmp_path_factory):
+    """Serves `web.folder` at `web.url`. `web.answers` maps a path to (status, headers, body)."""
+    site = types.SimpleNamespace(
+        folder=tmp_path_factory.mktemp("web"), answers={}, requests=collections.Counter()
+    )
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            site.requests[self.path] += 1
+            if self.path not in site.answers:
+                return super().do_GET()
+            status, headers, body = site.answers[self.path]
+            self.send_response(status)
+            for header in ({"Content-Length": len(body)} | headers).items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    handler = functools.partial(Handler, directory=site.folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        site.url = f"http://127.0.0.1:{server.server_port}"
+        yield site
+        server.shutdown()

@@ -1,0 +1,188 @@
+import shutil
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import elmo_tf
+from elmo_tf import Elmo
+from elmo_tf.layers import CharacterIds
+from tests.support import STANDARD, assert_close, run_python
+
+TEXT = tf.constant(["a b", "the bank rose", "", "c"])
+LABELS = tf.constant([0.0, 1.0, 0.0, 1.0])
+
+
+@pytest.fixture(scope="module")
+def layer():
+    return Elmo.from_preset(STANDARD)
+
+
+def regressor(elmo):
+    text = keras.Input((), dtype="string")
+    pooled = keras.layers.GlobalMaxPooling1D()(elmo(text))
+    model = keras.Model(text, keras.layers.Dense(1)(pooled))
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    return model
+
+
+def moved(before, after):
+    return [not np.array_equal(one, other) for one, other in zip(before, after, strict=True)]
+
+
+def test_every_form_of_input(layer, standard):
+    tokens = tf.constant([["a", "b", "", ""], ["", "", "a", "b"], ["a", "", "", "b"], [""] * 4])
+    mask, (vectors,) = tokens.numpy() != b"", standard.embed(["a b"])
+    expected = np.zeros((4, 4, 16))
+    expected[mask] = np.tile(vectors, (3, 1))
+    for inputs in (tokens, CharacterIds()(tokens), CharacterIds()(tokens).numpy().astype("int64")):
+        outputs = layer(inputs)
+        assert_close(outputs, expected)
+        np.testing.assert_array_equal(outputs._keras_mask, mask)
+    sentences = tf.constant(["a  b", ""])
+    for inputs in (sentences, sentences[:, None], tf.ragged.constant([["a", "b"], []])):
+        assert_close(layer(inputs), expected[::3, :2])
+
+
+def test_ids_with_bilm_tfs_markers_are_not_wrapped_twice(layer, standard):
+    outputs = layer(CharacterIds()(tf.constant([["<S>", "a", "b", "</S>", ""]])))
+    assert_close(outputs[0], np.pad(standard.embed(["a b"])[0], [[1, 2], [0, 0]]))
+
+
+def test_empty_batches(layer):
+    traced = tf.function(layer, input_signature=[tf.TensorSpec([None], tf.string)])
+    for call in (layer, traced):
+        assert call(tf.constant([], tf.string)).shape == (0, 0, 16)
+        assert call(tf.constant([""])).shape == (1, 0, 16)
+
+
+@pytest.mark.parametrize("inputs", [np.ones((2, 3), "int32"), np.ones((2, 3, 9), "int32")])
+def test_word_ids_and_ids_of_another_width_are_refused(layer, inputs):
+    with pytest.raises(elmo_tf.InputError, match="character"):
+        layer(inputs)
+
+
+def test_a_model_of_tokens_never_splits_them(standard):
+    tokens = keras.Input((None,), dtype="string")
+    model = keras.Model(tokens, Elmo.from_preset(STANDARD)(tokens))
+    assert_close(model(tf.constant([["New York"]]))[0], standard.embed([["New York"]])[0])
+
+
+def test_ragged_input_in_a_functional_model(standard):
+    tokens = keras.Input((None,), dtype="string", ragged=True)
+    model = keras.Model(
+        tokens, keras.layers.GlobalAveragePooling1D()(Elmo.from_preset(STANDARD)(tokens))
+    )
+    sentences = [["a"], ["b", "c"]]
+    assert_close(
+        model.predict(tf.ragged.constant(sentences), verbose=0), standard.embed_pooled(sentences)
+    )
+
+
+@pytest.mark.parametrize("trainable_bilm", [False, True])
+def test_fit_moves_the_bilm_only_on_request(trainable_bilm):
+    elmo = Elmo.from_preset(STANDARD, trainable_bilm=trainable_bilm, l2=0.01, dropout=0.1)
+    model = regressor(elmo)
+    model.trainable = True
+    bilm_weights = [weight for weight in elmo.bilm.weights if not weight.name.startswith("start_")]
+    mix, bilm = elmo.mixes[0].get_weights(), [weight.numpy() for weight in bilm_weights]
+    model.fit(TEXT, LABELS, epochs=2, batch_size=2, shuffle=False, verbose=0)
+    assert moved(mix, elmo.mixes[0].get_weights()) == [True, True]
+    assert set(moved(bilm, bilm_weights)) == {trainable_bilm}
+    assert len(elmo.trainable_weights) == 2 + trainable_bilm * len(bilm)
+
+
+def test_the_ragged_drivers_gradient_is_the_slope():
+    elmo = Elmo.from_preset(STANDARD, trainable_bilm=True, layer_norm=True)
+    text = tf.constant(["a b c", "a b", "", "d b c"])  # They share nodes in both directions.
+    direction = tf.random.stateless_normal([4, 3, 16], [0, 0])
+    loss = tf.function(lambda: tf.reduce_sum(elmo(text) * direction))
+    with tf.GradientTape() as tape:
+        value = loss()
+    weights = [
+        elmo.bilm.backward_stack.lstms[0].recurrent_kernel,
+        elmo.bilm.token_encoder.embeddings,
+    ]
+    for weight, gradient in zip(weights, tape.gradient(value, weights), strict=True):
+        start, norm = weight.numpy(), float(tf.norm(gradient))
+        values = []
+        for step in (1e-3, -1e-3, 0):
+            weight.assign(start + step * gradient / norm)
+            values.append(float(loss()))
+        assert (values[0] - values[1]) / 2e-3 == pytest.approx(norm, rel=0.02)
+
+
+def test_two_mixes_in_a_subclassed_model():
+    class Tagger(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.elmo = Elmo.from_preset(STANDARD, num_outputs=2)
+            self.dense = keras.layers.Dense(1)
+
+        def call(self, text):
+            first, second = self.elmo(text)
+            return self.dense(keras.ops.sum(first * keras.ops.tanh(second), axis=1))
+
+    model = Tagger()
+    model.compile("sgd", "mse")
+    model.fit(tf.data.Dataset.from_tensor_slices((TEXT, LABELS)).batch(2), verbose=0)
+    assert all(moved(*(mix.get_weights() for mix in model.elmo.mixes)))
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_sequential_under_mixed_precision(policy):
+    keras.config.set_dtype_policy(policy)
+    try:
+        elmo = Elmo.from_preset(STANDARD, trainable_bilm=policy == "mixed_bfloat16")
+        model = keras.Sequential([keras.Input((), dtype="string"), elmo, keras.layers.LSTM(1)])
+        model.compile("sgd", "mse")
+        assert np.isfinite(model.fit(TEXT, LABELS, epochs=2, verbose=0).history["loss"]).all()
+        assert elmo(TEXT).dtype == policy.removeprefix("mixed_")
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+def test_mirrored_strategy_trains_as_one_device_does():
+    data = tf.data.Dataset.from_tensor_slices((["a b", "c d", "e f g", "h i j"], LABELS)).batch(4)
+    results = []
+    for strategy in (
+        tf.distribute.get_strategy(),
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
+    ):
+        keras.utils.set_random_seed(0)
+        with strategy.scope():
+            pool, elmo = (
+                keras.layers.GlobalAveragePooling1D(),
+                Elmo.from_preset(STANDARD, trainable_bilm=True),
+            )
+            model = keras.Sequential(
+                [keras.Input((), dtype="string"), elmo, pool, keras.layers.Dense(1)]
+            )
+            model.compile(keras.optimizers.SGD(0.1), "mse")
+        model.fit(data, epochs=2, verbose=0)
+        results.append(model.get_weights())
+    assert_close(*results)
+
+
+def test_a_keras_file_is_self_contained(tmp_path):
+    folder = shutil.copytree(STANDARD, tmp_path / "model")
+    text = keras.Input((), dtype="string")
+    mixes = Elmo.from_preset(folder, num_outputs=2, l2=0.1, tokenizer="characters")(text)
+    model = keras.Model(text, keras.layers.LSTM(1)(keras.layers.Concatenate()(mixes)))
+    model.compile("adam", "mse")
+    model.fit(TEXT, LABELS, verbose=0)
+    model.save(tmp_path / "task.keras")
+    shutil.rmtree(folder)
+    code = """if True:
+        import sys, keras, tensorflow as tf, elmo_tf
+        model = keras.saving.load_model(sys.argv[1])
+        text = tf.constant(["a b", "the bank"])
+        print(*model(text).numpy().ravel())
+        model.fit(text, tf.ones(2), verbose=0)
+        print(len(model.trainable_weights), int(model.optimizer.iterations.numpy()))
+    """
+    outputs, counts = run_python(code, tmp_path / "task.keras").splitlines()
+    alone = [model(tf.constant([sentence]))[0, 0] for sentence in ("a b", "the bank")]
+    assert_close(np.array(outputs.split(), float), np.array(alone), 1e-6)
+    assert counts == "7 2"

@@ -1,0 +1,218 @@
+import itertools
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+import elmo_tf
+from tests import numpy_elmo
+from tests.support import (
+    ARCHITECTURES,
+    STANDARD,
+    assert_close,
+    read_arrays,
+    read_json,
+    recorded,
+)
+
+
+def test_a_sentence_depends_on_nothing_else(standard):
+    alone = standard.embed(["a"])
+    assert_close(standard.embed(["a"]), alone, 0)
+    assert_close(standard.embed(["b c d", "a"])[1:], alone, 1e-5)
+    assert_close(standard.embed_pooled(["a", "b c d"])[0], alone[0][0], 1e-5)
+
+
+def test_choices_of_layers(standard):
+    (every,) = standard.embed(["The bank rose"], "all")
+    assert (every.shape, every.dtype) == ((3, 3, 16), np.float32)
+    for choice, expected in [
+        ("average", every.mean(0)),
+        ("top", every[2]),
+        (0, every[0]),
+        (-2, every[1]),
+    ]:
+        assert_close(standard.embed(["The bank rose"], choice), [expected], 1e-6)
+    assert_close(standard.embed_pooled(["The bank rose"], "all"), every.mean(1)[None], 1e-6)
+
+
+@pytest.mark.parametrize("choice", ["bottom", 3, -4, True, None, 1.0, [0], "mix"])
+def test_a_wrong_choice_of_layers_fails_before_any_iteration(standard, choice):
+    with pytest.raises(elmo_tf.ElmoError, match=r"layers"):
+        standard.embed_iter(["a"], choice)
+
+
+def test_empty_input_keeps_its_shape_and_place(standard):
+    assert standard.embed([]) == []
+    assert standard.embed_pooled([]).shape == (0, 16)
+    assert [a.shape for a in standard.embed([[], "", "a", " \t"])] == [
+        (0, 16),
+        (0, 16),
+        (1, 16),
+        (0, 16),
+    ]
+    assert standard.embed([[]], "all")[0].shape == (3, 0, 16)
+    assert_close(standard.embed_pooled([""]), np.zeros((1, 16)), 0)
+
+
+def test_strings_are_split_and_lists_are_not(standard):
+    assert [len(a) for a in standard.embed(["ab", "New\u00a0York", ["New York"], ("a", "")])] == [
+        1,
+        2,
+        1,
+        2,
+    ]
+    assert_close(standard.embed(np.array([["a", "b"]])), standard.embed(np.array(["a b"])), 0)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "message"),
+    [
+        ("a b", r"Write \['a b'\]"),
+        (None, "list of sentences"),
+        ({"a": 1}, "list of sentences"),
+        (["a", ["b", None]], "Sentence 1, token 1 is None"),
+        ([[3]], "Sentence 0, token 0 is 3"),
+        ([[["a"]]], "Sentence 0, token 0"),
+        (["a", math.nan], "Sentence 1 is nan"),
+        ([b"a b"], "Sentence 0.*bytes"),
+        (["a \udcff"], "Sentence 0 holds"),
+        (["a " * 200_001], "limit is 200,000"),
+    ],
+    ids=range(10),
+)
+def test_bad_sentences_are_named(standard, sentences, message):
+    with pytest.raises(elmo_tf.InputError, match=message):
+        standard.embed(sentences)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"precision": "half"}, {"tokenizer": "bpe"}, {"batch_size": 0}, {"options": "a.json"}],
+)
+def test_bad_arguments(arguments):
+    with pytest.raises(elmo_tf.InputError):
+        elmo_tf.load(STANDARD, **arguments)
+
+
+def test_many_sentences_and_any_batch_size(standard):
+    sentences = [f"w{n % 50} " * (n % 7) + "end" for n in range(3000)]
+    together = standard.embed(sentences)
+    assert_close(
+        elmo_tf.load(STANDARD, batch_size=32).embed(sentences[-129:]), together[-129:], 1e-5
+    )
+
+
+def test_embed_iter_is_lazy(standard):
+    endless = (f"sentence {n}" for n in itertools.count())
+    assert_close(
+        list(itertools.islice(standard.embed_iter(endless), 2))[1:], standard.embed(["sentence 1"])
+    )
+
+
+def test_a_long_protein_is_exact():
+    protein = "".join(np.random.default_rng(0).choice(list("ACDEFGHIKLMNPQRSTVWY"), 1300))
+    options, weights = read_json(STANDARD / "options.json"), read_arrays(STANDARD / "weights.hdf5")
+    actual = elmo_tf.load(STANDARD, tokenizer="characters").embed([protein], "all")
+    assert_close(actual, [numpy_elmo.layers(options, weights, protein)])
+
+
+def test_a_cut_token_warns():
+    with pytest.warns(elmo_tf.ElmoWarning, match="cut short.*characters"):
+        elmo_tf.load(STANDARD).embed(["MKV" * 30])
+
+
+def test_varying_shapes_neither_retrace_nor_leak(standard):
+    random = np.random.default_rng(0)
+
+    def memory_after(calls):
+        for _ in range(calls):
+            lengths = random.integers(0, 12, random.integers(1, 9))
+            standard.embed([[str(w) for w in random.integers(0, 10**6, n)] for n in lengths])
+        return psutil.Process(os.getpid()).memory_info().rss
+
+    warm = memory_after(500)
+    assert memory_after(1500) - warm < 40 * 2**20
+    assert standard._read._graph.cache_info().misses == 1
+
+
+def test_models_and_threads_are_independent(standard):
+    other = elmo_tf.load(ARCHITECTURES[0])
+    sentences, _ = recorded(STANDARD)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda elmo: elmo.embed(sentences, "all"), [standard, other] * 4))
+    for result, folder in zip(results, [STANDARD, ARCHITECTURES[0]] * 4, strict=True):
+        assert_close(result, recorded(folder)[1])
+
+
+def test_priming_is_fixed_saved_and_undone(standard, tmp_path):
+    text, sentences = ["The bank rose .", "It fell"], ["a b", "c"]
+    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=1)
+    expected = carried.embed([*text, "c"])[2:]
+
+    elmo = elmo_tf.load(STANDARD)
+    elmo.prime(text)
+    elmo.save(tmp_path / "primed")
+    for model in (elmo, elmo, elmo_tf.load(tmp_path / "primed")):
+        assert_close(model.embed(sentences)[1:], expected)
+    assert_close(
+        elmo_tf.Elmo.from_preset(tmp_path / "primed")(np.array(["c"], object))[0], expected[0]
+    )
+    elmo.prime([])
+    assert_close(elmo.embed(sentences), standard.embed(sentences), 0)
+
+
+def test_bfloat16_is_close_and_saves_the_exact_weights(tmp_path):
+    elmo = elmo_tf.load(STANDARD, precision="bfloat16")
+    sentences, expected = recorded(STANDARD)
+    actual = np.concatenate(elmo.embed(sentences))
+    exact = np.concatenate([layers.mean(0) for layers in expected])
+    assert actual.dtype == np.float32
+    assert np.abs(actual - exact).max() > 1e-4
+    cosines = (
+        (actual * exact).sum(1) / np.linalg.norm(actual, axis=1) / np.linalg.norm(exact, axis=1)
+    )
+    assert cosines.min() > 0.99
+
+    elmo.save(tmp_path / "copy")
+    saved = read_arrays(tmp_path / "copy" / "weights.hdf5")
+    for name, array in read_arrays(STANDARD / "weights.hdf5").items():
+        assert_close(saved[name], array, 0)
+
+
+def test_scores_and_substitutes_follow_the_definition(scoring_model):
+    options, weights = (
+        read_json(scoring_model / "options.json"),
+        read_arrays(scoring_model / "weights.hdf5"),
+    )
+    words, tokens = (scoring_model / "vocab.txt").read_text().split(), ["the", "zebra", "rose"]
+    x = np.array([numpy_elmo.encode_token(options, weights, t) for t in ["<S>", *tokens, "</S>"]])
+
+    def log_probabilities(direction, inputs):
+        top = numpy_elmo.run_direction(options, weights, direction, inputs)[-1]
+        logits = top @ weights["softmax/W"].T + weights["softmax/b"]
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+    ahead, behind = log_probabilities(0, x), log_probabilities(1, x[::-1])
+    forward, backward = ahead[range(4), [3, 2, 5, 1]].sum(), behind[range(4), [5, 2, 3, 0]].sum()
+    elmo = elmo_tf.load(scoring_model)
+    empty, score = elmo.score(["", tokens])
+    assert_close(
+        [score.forward, score.backward, empty.forward], [forward, backward, ahead[0, 1]], 1e-4
+    )
+    assert score.perplexity == pytest.approx(np.exp(-(forward + backward) / 8), rel=1e-5)
+
+    fit = np.exp((ahead[0] + behind[2]) / 2)[3:]
+    best = elmo.substitutes(tokens, 0, k=99)
+    assert [word for word, _ in best] == [words[3 + index] for index in np.argsort(-fit)]
+    assert_close([probability for _, probability in best], np.sort(fit / fit.sum())[::-1])
+    with pytest.raises(elmo_tf.InputError, match="no position 3"):
+        elmo.substitutes(tokens, 3)
+
+
+def test_a_model_without_a_softmax_says_so(standard):
+    with pytest.raises(elmo_tf.ModelError, match="no softmax"):
+        standard.score(["a"])

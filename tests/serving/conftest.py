@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+import elmo_serving
+import elmo_tf
+from elmo_serving.server import Server
+from tests.support import STANDARD
+
+
+@pytest.fixture(scope="session")
+def export(tmp_path_factory):
+    """The standard model with the mix that bilm-tf recorded, as version 1 and as an archive."""
+    layer = elmo_tf.Elmo.from_preset(STANDARD, num_outputs=2, l2=0.5)
+    layer.mixes[1].set_weights([np.linspace(-0.5, 1, 3), np.array(1.7)])
+    base = tmp_path_factory.mktemp("export")
+    return elmo_serving.export(layer, base, mix=1, max_tokens=100, archive=True)
+
+
+@pytest.fixture(scope="session")
+def server(export):
+    running = Server(export.parent, port=0)
+    yield running
+    running.stop()

@@ -1,0 +1,219 @@
+"""What `elmo-tf serve` and the client do beyond TF-Serving's API."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+import tensorflow as tf
+from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+
+import elmo_tf
+from elmo_serving import Client, ServerError, batcher
+from elmo_serving import client as client_module
+from elmo_serving.server import Server
+from tests.support import COMMAND, STANDARD, assert_close, read_arrays, recorded
+
+Code = grpc.StatusCode
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds batches back until it is set, and lists them. A row of `boom` fails its batch."""
+    event, run = threading.Event(), batcher._run
+    event.batches = []
+
+    def held(batch):
+        event.batches.append(batch)
+        event.wait(60)
+        if any(b"boom" in call.inputs.get("text", ()) for call in batch):
+            raise tf.errors.InternalError(None, None, "boom")
+        return run(batch)
+
+    monkeypatch.setattr(batcher, "_run", held)
+    yield event
+    event.set()
+
+
+def send(server, signature="", **inputs):
+    protos = {n: v if isinstance(v, dict) else tf.make_tensor_proto(v) for n, v in inputs.items()}
+    request = predict_pb2.PredictRequest(
+        model_spec={"name": "elmo", "signature_name": signature}, inputs=protos
+    )
+    stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(server.address))
+    return stub.Predict.future(request, timeout=60)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def strings(shape, *values):
+    dims = [{"size": size} for size in shape]
+    return {"dtype": "DT_STRING", "tensor_shape": {"dim": dims}, "string_val": values}
+
+
+@pytest.mark.parametrize("layers", ["all", "average", "top", 0, "mix"])
+def test_the_client_gives_what_the_embedder_gives(client, export, layers):
+    sentences, local = [*recorded(STANDARD)[0], "", "a\u00a0b", ["", "\0"]], elmo_tf.load(export)
+    assert_close(client.embed(sentences, layers), local.embed(sentences, layers))
+    assert_close(client.embed_pooled(sentences, layers), local.embed_pooled(sentences, layers))
+
+
+def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monkeypatch):
+    gate.set()
+    monkeypatch.setattr(client_module, "BYTES_PER_REQUEST", 50_000)
+    sentences = ["a"] * 1100 + ["b " * 100] * 200 + ["c" * 30_000] * 3
+    assert_close(client.embed(sentences, "top"), standard.embed(sentences, "top"))
+    calls = [call for (call,) in gate.batches if call.signature == "tokens"]
+    assert max(call.rows for call in calls) == 512
+    assert max(sum(map(len, call.inputs["tokens"].flat)) for call in calls) <= 50_000
+    assert {tuple(call.outputs) for call in calls} == {
+        ("lstm_outputs2", "sequence_len", "truncated")
+    }
+
+
+def test_the_clients_errors(client, server, gate):
+    with pytest.raises(ServerError) as failure:
+        Client(server.address, timeout=0.3, tokenizer="whitespace").embed(["a"])
+    assert failure.value.code == Code.DEADLINE_EXCEEDED
+    gate.set()
+    with pytest.raises(elmo_tf.InputError, match="Sentence 1 has 101 tokens.* reads 100"):
+        client.embed(["a", "a " * 101])
+    with pytest.raises(ServerError, match="NOT_FOUND.*'elmo'"):
+        Client(server.address, "other").embed(["a"])
+    with pytest.raises(ServerError, match="UNAVAILABLE|DEADLINE"):  # TLS, to a server without it.
+        Client(server.address, credentials=grpc.ssl_channel_credentials(), timeout=1).embed(["a"])
+
+
+def test_embed_through_a_server(cli, server, standard, tmp_path):
+    (tmp_path / "in.txt").write_text("a b\n\nc\n")
+    cli("embed", tmp_path / "in.txt", tmp_path / "out.h5", "--server", server.address, "--all")
+    arrays = read_arrays(tmp_path / "out.h5")
+    assert_close([arrays[key] for key in "012"], standard.embed(["a b", "", "c"], "all"))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"text": strings([10**12], b"a")}, "limit is 512"),
+        ({"text": strings([500], b"a" * 10**6)}, "stands for over"),
+        ({"text": ["a " * 100] * 400}, "limit is 32,768"),
+        ({"text": strings([1], b"a", b"b")}, "do not fit"),
+        ({"text": [["a"]]}, "rank 1"),
+        ({"tokens": strings([1, 10**12], b"a"), "sequence_len": [1]}, "limit is 32,768"),
+        ({"tokens": [["a"]], "sequence_len": [1, 1]}, "sequence_len has 2"),
+    ],
+    ids=range(7),
+)
+def test_a_request_past_a_limit_is_refused_before_it_runs(server, gate, inputs, message):
+    failure = send(server, "tokens" * ("tokens" in inputs), **inputs).exception()
+    assert (failure.code(), gate.batches) == (Code.INVALID_ARGUMENT, [])
+    assert message in failure.details()
+
+
+def test_too_many_bytes(server):
+    assert send(server, text=["a" * 2**24]).exception().code() == Code.RESOURCE_EXHAUSTED
+
+
+def test_requests_merge_and_a_bad_one_fails_alone(server, gate):
+    first = send(server, text=["first"])
+    wait_until(lambda: gate.batches)
+    replies = [send(server, text=text) for text in (["a b c"], ["boom"], strings([0]), ["d"])]
+    rows = [send(server, "tokens", tokens=[t], sequence_len=[3]) for t in (["a"], ["a", "b", "c"])]
+    wait_until(lambda: len(server._batcher._waiting) == 6)
+    gate.set()
+    assert (first.code(), replies.pop(1).code()) == (Code.OK, Code.INTERNAL)
+    shapes = [tf.make_ndarray(reply.result().outputs["elmo"]).shape for reply in replies]
+    assert shapes == [(1, 3, 16), (0, 0, 16), (1, 1, 16)]
+    for name, expected in [("sequence_len", [1, 3]), ("truncated", [True, False])]:
+        assert [tf.make_ndarray(row.result().outputs[name])[0] for row in rows] == expected
+    assert {4, 2} < {len(batch) for batch in gate.batches}
+
+
+def test_a_full_queue_is_unavailable_and_the_client_retries(server, client, gate, monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_WAITING_REQUESTS", 1)
+    first = send(server, text=["a"])
+    wait_until(lambda: gate.batches)
+    assert send(server, text=["b"]).code() == Code.UNAVAILABLE
+    threading.Timer(0.3, gate.set).start()
+    assert client.embed(["c"])[0].shape == (1, 16)
+    assert first.code() == Code.OK
+
+
+def test_versions_change_under_load_and_stopping_drains(export, standard, tmp_path, gate):
+    gate.set()
+    shutil.copytree(export, tmp_path / "1")
+    server, done, (expected,) = Server(tmp_path, port=0), threading.Event(), standard.embed(["a b"])
+
+    def keep_asking():
+        with Client(server.address) as client:
+            while not done.wait(0.02):
+                assert_close(client.embed(["a b"])[0], expected)
+
+    with ThreadPoolExecutor(2) as pool:
+        callers = [pool.submit(keep_asking) for _ in range(2)]
+        try:
+            shutil.copytree(export, tmp_path / "2", ignore=shutil.ignore_patterns("*.data-*"))
+            statuses = lambda: server.versions.statuses  # noqa: E731
+            wait_until(lambda: 2 in statuses() and statuses()[2].status.error_message)
+            assert send(server, text=["a"]).result().model_spec.version.value == 1
+            shutil.copytree(export, tmp_path / "2", dirs_exist_ok=True)
+            wait_until(lambda: send(server, text=["a"]).result().model_spec.version.value == 2)
+        finally:
+            done.set()
+    assert [caller.exception() for caller in callers] == [None, None]
+
+    gate.clear()
+    gate.batches.clear()
+    last = send(server, text=["a"])
+    wait_until(lambda: gate.batches)
+    threading.Timer(0.3, gate.set).start()
+    server.stop()
+    assert last.code() == Code.OK
+
+
+def test_the_command_serves_the_bundled_model_on_loopback():
+    with subprocess.Popen(
+        [*COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            address = process.stderr.readline().split()[-1]
+            assert address.startswith("127.0.0.1:")
+            assert_close(Client(address).embed(["A bank ."]), elmo_tf.load().embed(["A bank ."]))
+        finally:
+            process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
+
+
+def test_the_command_says_what_stops_it(cli, server, export, tmp_path):
+    assert "holds no version" in cli.fails("serve", tmp_path, "--port", 0)
+    assert "folder above" in cli.fails("serve", export, "--port", 0)
+    port = server.address.split(":")[1]
+    assert "port is taken" in cli("serve", export.parent, "--port", port, status=1).err
+
+
+def test_the_other_engine_gets_our_settings(cli, export, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "not on the PATH" in cli.fails("serve", "--engine", "tf-serving")
+    fake = tmp_path / "tensorflow_model_server"
+    fake.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {tmp_path}/arguments\n')
+    fake.chmod(0o755)
+    assert "all interfaces" in cli("serve", export.parent, "--engine", "tf-serving").err
+    flags = dict(line.split("=") for line in (tmp_path / "arguments").read_text().splitlines())
+    assert (flags["--model_base_path"], flags["--port"]) == (str(export.parent), "8500")
+    assert os.path.isfile(flags["--batching_parameters_file"])
