@@ -1,8 +1,10 @@
 """Sentences in, NumPy arrays out: what `elmo_tf.load` returns."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -15,8 +17,9 @@ from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel, arrays_of, named_variables
 from elmo_tf.language_model import Score, Softmax, Substitute
+from elmo_tf.layer_cache import CachedLayers, cached_layers
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
-from elmo_tf.precision import checked_precision
+from elmo_tf.precision import checked_precision, warn_if_slower
 from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
 
@@ -42,7 +45,7 @@ def load(
     Args:
         model: A preset's name, a model folder or archive, a bilm-tf checkpoint folder, a training
             run, an export, or the URL of one. By default, the bundled model.
-        precision: `"float32"` or `"bfloat16"`.
+        precision: `"float32"`, `"bfloat16"` or `"int8"`.
         tokenizer: How strings are split: `"whitespace"`, `"words"` or `"characters"`. By default,
             as when the model was trained.
         vocab: The vocabulary file, for a softmax that is stored without one.
@@ -55,6 +58,7 @@ def load(
     check_count("batch_size", 1 if batch_size is None else batch_size, SENTENCES_PER_BATCH * 4)
     stored = open_model(model, options, weights, vocab)
     stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
+    warn_if_slower(precision)
     return Embedder(stored, precision, stateful, batch_size)
 
 
@@ -68,13 +72,18 @@ class Embedder(SentenceEncoder):
         stateful: bool = False,
         batch_size: int | None = None,
     ) -> None:
-        self._bilm = model.build_bilm(precision)
+        self._precision = precision
+        self._bilm = model.build_bilm("float32" if precision == "int8" else precision)
+        if precision == "int8":
+            from elmo_tf.int8 import quantise  # LiteRT is slow to import.
+
+            quantise(self._bilm)
         self._stateful = stateful
         self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else SENTENCES_PER_BATCH)
         self._state: BiLMState | None = None
         self._softmax: Softmax | None = None
         # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
-        held = named_variables(self._bilm) if precision == "float32" else {}
+        held = named_variables(self._bilm) if precision != "bfloat16" else {}
         arrays = {name: array for name, array in model.arrays.items() if name not in held}
         self._model = dataclasses.replace(model, arrays=arrays)
         self._read = BatchReader(self._bilm)
@@ -130,6 +139,19 @@ class Embedder(SentenceEncoder):
         ends = np.cumsum(lengths)[:-1]
         for parts in zip(*(np.split(np.asarray(layer), ends) for layer in chosen), strict=True):
             yield np.stack(parts) if layers == "all" else parts[0].copy()
+
+    def cache(self, sentences: Iterable[Sentence], path: str | os.PathLike) -> CachedLayers:
+        """Keeps all layers of these sentences in a file, for training a mix on a frozen biLM.
+
+        They are computed only if the file does not yet hold them, from this very model.
+        """
+        if self._stateful:
+            raise InputError(
+                "A stateful model's vectors depend on earlier calls: do not cache them."
+            )
+        tokens = list(token_lists(sentences, self.tokenizer))
+        compute = functools.partial(self.embed_iter, tokens, "all")
+        return cached_layers(Path(path), self._stored(), self._precision, tokens, compute)
 
     def score(self, sentences: Iterable[Sentence]) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`."""

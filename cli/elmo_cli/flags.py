@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -23,7 +24,8 @@ class Parser(argparse_flags.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+        print(f"{self.prog}: {message}. See {self.prog} --help.", file=sys.stderr)
+        sys.exit(2)
 
 
 def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], Any]:
@@ -76,13 +78,13 @@ def add_text_flags(parser: Parser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
 
 
-def add_precision_flag(parser: Parser, default: str | None = "float32") -> None:
+def add_precision_flag(parser: Parser, *more: str, default: str | None = "float32") -> None:
     parser.add_argument(
         "--precision",
         type=str.lower,
-        choices=["float32", "bfloat16"],
+        choices=["float32", "bfloat16", *more],
         default=default,
-        help="bfloat16 is faster where the processor has instructions for it",
+        help="less than float32 is faster where the processor has instructions for it",
     )
 
 
@@ -90,7 +92,7 @@ def add_inference_flags(parser: Parser) -> None:
     add_model_flags(parser)
     add_text_flags(parser)
     add_tokenizer_flag(parser)
-    add_precision_flag(parser)
+    add_precision_flag(parser, "int8")
     parser.add_argument("--batch-size", type=number(int, 1), help="the most sentences in a batch")
     parser.add_argument(
         "--stateful", action="store_true", help="carry state between batches, as the original does"

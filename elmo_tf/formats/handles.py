@@ -5,7 +5,7 @@ import os
 import tempfile
 import urllib.parse
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from elmo_tf import presets
@@ -91,7 +91,8 @@ def _open_url(url: str, wants_softmax: bool) -> StoredModel:
             except ModelError:
                 raise not_an_archive from None
 
-    parts, fetch = urllib.parse.urlsplit(url), fetch_archive
+    parts = urllib.parse.urlsplit(url)
+    fetch: Callable[[str, Path], None] = fetch_archive
     if downloads.is_http(url):
         fetch = fetch_archive if parts.path.lower().endswith(_ARCHIVES) else fetch_hub_model
     elif (names := downloads.bucket_listing(url)) is not None:

@@ -66,13 +66,14 @@ def named_variables(bilm: BiLM) -> dict[str, Slot]:
     variables = {"char_embed": [encoder.embeddings]}
     for index, (kernel, bias) in enumerate(zip(encoder.kernels, encoder.biases, strict=True)):
         variables |= {f"CNN/W_cnn_{index}": [kernel], f"CNN/b_cnn_{index}": [bias]}
-    dense = {"CNN_proj/{}_proj": encoder.projection}
     for index, highway in enumerate(encoder.highways):
-        dense[f"CNN_high_{index}/{{}}_carry"] = highway.carry
-        dense[f"CNN_high_{index}/{{}}_transform"] = highway.transform
-    for name, layer in dense.items():
-        if layer is not None:
-            variables |= {name.format("W"): [layer.kernel], name.format("b"): [layer.bias]}
+        variables[f"CNN_high_{index}/W_carry"] = [highway.carry_kernel]
+        variables[f"CNN_high_{index}/b_carry"] = [highway.carry_bias]
+        variables[f"CNN_high_{index}/W_transform"] = [highway.transform_kernel]
+        variables[f"CNN_high_{index}/b_transform"] = [highway.transform_bias]
+    if encoder.projection is not None:
+        variables["CNN_proj/W_proj"] = [encoder.projection]
+        variables["CNN_proj/b_proj"] = [encoder.projection_bias]
     for direction, stack in enumerate(bilm.stacks):
         variables[f"start_state/RNN_{direction}/cell"] = [stack.start_cell]
         variables[f"start_state/RNN_{direction}/output"] = [stack.start_output]

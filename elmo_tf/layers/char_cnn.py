@@ -10,6 +10,7 @@ import tensorflow as tf
 from elmo_tf.errors import InputError
 from elmo_tf.layers.character_ids import FILL_ID, NUM_CHARACTERS
 from elmo_tf.layers.highway import Highway
+from elmo_tf.layers.products import affine
 from elmo_tf.layers.sublayers import inherited
 
 ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh}
@@ -62,9 +63,10 @@ class CharCNN(keras.layers.Layer):
         )
         self.kernels, self.biases = [], []
         for index, (width, count) in enumerate(self.filters):
-            shape = (width, self.embedding_dim, count)
             start = "random_uniform" if self.activation == "relu" else "lecun_normal"
-            self.kernels.append(self.add_weight(shape, start, name=f"kernel_{index}"))
+            self.kernels.append(
+                self.add_weight((width, self.embedding_dim, count), start, name=f"kernel_{index}")
+            )
             self.biases.append(self.add_weight((count,), "zeros", name=f"bias_{index}"))
 
         self.highways = [
@@ -74,13 +76,9 @@ class CharCNN(keras.layers.Layer):
             highway.build((None, self.features))
         self.projection = None
         if self.features != self.projection_dim:
-            self.projection = keras.layers.Dense(
-                self.projection_dim,
-                kernel_initializer="lecun_normal",
-                name="projection",
-                **inherited(self),
-            )
-            self.projection.build((None, self.features))
+            shape = (self.features, self.projection_dim)
+            self.projection = self.add_weight(shape, "lecun_normal", name="projection")
+            self.projection_bias = self.add_weight(shape[1:], "zeros", name="projection_bias")
 
     def check_width(self, character_ids: tf.Tensor) -> None:
         if character_ids.shape[-1] != self.max_characters:
@@ -97,7 +95,7 @@ class CharCNN(keras.layers.Layer):
         for highway in self.highways:
             features = highway(features)
         if self.projection is not None:
-            features = self.projection(features)
+            features = affine(features, self.projection, self.projection_bias, self.compute_dtype)
         vectors = tf.where(words[:, :1] > 0, features, tf.zeros([], features.dtype))
         shape = tf.concat([tf.shape(character_ids)[:-1], [self.projection_dim]], axis=0)
         return tf.reshape(vectors, shape)

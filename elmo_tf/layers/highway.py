@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from elmo_tf.layers.sublayers import inherited
+from elmo_tf.layers.products import affine
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -22,29 +22,21 @@ class Highway(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
         width = input_shape[-1]
-        self.carry = keras.layers.Dense(
-            width,
-            activation="sigmoid",
-            kernel_initializer="lecun_normal",
-            bias_initializer=keras.initializers.Constant(-2.0),
-            name="carry",
-            **inherited(self),
+        self.carry_kernel = self.add_weight((width, width), "lecun_normal", name="carry_kernel")
+        self.carry_bias = self.add_weight(
+            (width,), keras.initializers.Constant(-2.0), name="carry_bias"
         )
-        self.transform = keras.layers.Dense(
-            width,
-            activation="relu",
-            kernel_initializer="lecun_normal",
-            name="transform",
-            **inherited(self),
+        self.transform_kernel = self.add_weight(
+            (width, width), "lecun_normal", name="transform_kernel"
         )
-        self.carry.build(input_shape)
-        self.transform.build(input_shape)
+        self.transform_bias = self.add_weight((width,), "zeros", name="transform_bias")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        gate = self.carry(inputs)
-        return gate * self.transform(inputs) + (1 - gate) * inputs
+        gate = tf.sigmoid(affine(inputs, self.carry_kernel, self.carry_bias, self.compute_dtype))
+        transformed = affine(inputs, self.transform_kernel, self.transform_bias, self.compute_dtype)
+        return gate * tf.nn.relu(transformed) + (1 - gate) * inputs
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return input_shape

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.fusion import fused
+from elmo_tf.layers.products import affine, times
 
 Cell = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
@@ -79,7 +80,7 @@ class ProjectedLSTM(keras.layers.Layer):
 
     def weigh_inputs(self, inputs: tf.Tensor) -> tf.Tensor:
         """`x W_x + b`. It needs no state, so one large product serves many steps."""
-        return tf.nn.bias_add(self._cast(inputs) @ self._cast(self.kernel), self._cast(self.bias))
+        return affine(inputs, self.kernel, self.bias, self.compute_dtype)
 
     def _update_cell(
         self, from_input: tf.Tensor, from_output: tf.Tensor, cell: tf.Tensor
@@ -88,25 +89,21 @@ class ProjectedLSTM(keras.layers.Layer):
             tf.cast(gate, tf.float32) for gate in tf.split(from_input + from_output, 4, 1)
         )
         cell = _clip(tf.sigmoid(f + 1) * cell + tf.sigmoid(i) * tf.tanh(j), self.cell_clip)
-        return cell, self._cast(tf.sigmoid(o) * tf.tanh(cell))
+        return cell, tf.cast(tf.sigmoid(o) * tf.tanh(cell), self.compute_dtype)
 
     def step_function(self, fuse: bool = False) -> Callable[[tf.Tensor, LSTMState], LSTMState]:
         """One step, from `x W_x + b` and a state. Weights are read here, outside any loop."""
-        recurrent_kernel = self._cast(self.recurrent_kernel)
-        projection = None if self.projection is None else self._cast(self.projection)
+        recur = times(self.recurrent_kernel, self.compute_dtype)
+        project = None if self.projection is None else times(self.projection, self.compute_dtype)
         update_cell: Cell = fused(self._update_cell) if fuse else self._update_cell
 
         def step(from_input: tf.Tensor, state: LSTMState) -> LSTMState:
-            from_output = self._cast(state.output) @ recurrent_kernel
-            cell, output = update_cell(from_input, from_output, state.cell)
-            if projection is not None:
-                output = _clip(output @ projection, self.proj_clip)
+            cell, output = update_cell(from_input, recur(state.output), state.cell)
+            if project is not None:
+                output = _clip(project(output), self.proj_clip)
             return LSTMState(cell, tf.cast(output, tf.float32))
 
         return step
-
-    def _cast(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.cast(tf.convert_to_tensor(values), self.compute_dtype)
 
     def unroll(
         self,
@@ -158,7 +155,7 @@ class ProjectedLSTM(keras.layers.Layer):
         if mask is not None:
             mask = tf.transpose(tf.cast(mask, tf.bool))[:, :, None]
         outputs, state = self.unroll(tf.transpose(inputs, [1, 0, 2]), state, mask)
-        outputs = self._cast(tf.transpose(outputs, [1, 0, 2]))
+        outputs = tf.cast(tf.transpose(outputs, [1, 0, 2]), self.compute_dtype)
         return (outputs, *state) if self.return_state else outputs
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:

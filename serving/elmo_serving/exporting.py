@@ -27,7 +27,7 @@ from elmo_tf.formats.stored_model import (
     named_variables,
 )
 from elmo_tf.layers import ScalarMix
-from elmo_tf.precision import checked_precision
+from elmo_tf.precision import STOCK_PRECISIONS, checked_precision
 from elmo_tf.sentences import MAX_SENTENCE_TOKENS, check_count
 from elmo_tf.tokenizers import checked_tokenizer
 
@@ -59,7 +59,7 @@ def export(
         archive: Also write the tar that a Hub server hands out: to this path or, for `True`, to
             `base_dir/<version>.tar.gz`.
     """
-    precision = checked_precision(precision)
+    precision = checked_precision(precision, STOCK_PRECISIONS)
     check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
     if is_url(base_dir):
         raise InputError(f"Export to a local folder, then copy its version to {base_dir}.")

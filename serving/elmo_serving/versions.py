@@ -7,7 +7,8 @@ from pathlib import Path
 
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow_serving.apis import get_model_status_pb2, prediction_log_pb2
+from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
 from elmo_serving.exporting import WARMUP
 from elmo_serving.signatures import raw_tokenizer
@@ -15,7 +16,6 @@ from elmo_tf.errors import ModelError
 from elmo_tf.formats.export_manifest import read_manifest
 from elmo_tf.formats.options import parse_options
 
-Status = get_model_status_pb2.ModelVersionStatus
 log = logging.getLogger("elmo_serving")
 
 

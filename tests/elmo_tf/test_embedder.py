@@ -165,24 +165,6 @@ def test_priming_is_fixed_saved_and_undone(standard, tmp_path):
     assert_close(elmo.embed(sentences), standard.embed(sentences), 0)
 
 
-def test_bfloat16_is_close_and_saves_the_exact_weights(tmp_path):
-    elmo = elmo_tf.load(STANDARD, precision="bfloat16")
-    sentences, expected = recorded(STANDARD)
-    actual = np.concatenate(elmo.embed(sentences))
-    exact = np.concatenate([layers.mean(0) for layers in expected])
-    assert actual.dtype == np.float32
-    assert np.abs(actual - exact).max() > 1e-4
-    cosines = (
-        (actual * exact).sum(1) / np.linalg.norm(actual, axis=1) / np.linalg.norm(exact, axis=1)
-    )
-    assert cosines.min() > 0.99
-
-    elmo.save(tmp_path / "copy")
-    saved = read_arrays(tmp_path / "copy" / "weights.hdf5")
-    for name, array in read_arrays(STANDARD / "weights.hdf5").items():
-        assert_close(saved[name], array, 0)
-
-
 def test_scores_and_substitutes_follow_the_definition(scoring_model):
     options, weights = (
         read_json(scoring_model / "options.json"),

@@ -92,11 +92,11 @@ def test_the_clients_errors(client, server, gate):
         Client(server.address, timeout=0.3, tokenizer="whitespace").embed(["a"])
     assert failure.value.code == Code.DEADLINE_EXCEEDED
     gate.set()
-    with pytest.raises(elmo_tf.InputError, match="Sentence 1 has 101 tokens.* reads 100"):
+    with pytest.raises(elmo_tf.InputError, match=r"Sentence 1 has 101 tokens.* reads 100"):
         client.embed(["a", "a " * 101])
-    with pytest.raises(ServerError, match="NOT_FOUND.*'elmo'"):
+    with pytest.raises(ServerError, match=r"NOT_FOUND.*'elmo'"):
         Client(server.address, "other").embed(["a"])
-    with pytest.raises(ServerError, match="UNAVAILABLE|DEADLINE"):  # TLS, to a server without it.
+    with pytest.raises(ServerError, match=r"UNAVAILABLE|DEADLINE"):  # TLS, to a server without it.
         Client(server.address, credentials=grpc.ssl_channel_credentials(), timeout=1).embed(["a"])
 
 

@@ -35,9 +35,11 @@ def step_of(folder):
 
 
 def test_a_run_learns_and_plots_its_curves(job, unbroken):
-    scores = elmo_tf.load(unbroken).score(job[1].read_text().splitlines())
+    lines = job[1].read_text().splitlines()
+    scores = elmo_tf.load(unbroken).score(lines)
     # Word frequencies alone give 13, and a perfect model 11 ** (1 / 5) = 1.6.
-    assert total_score(scores).perplexity < 4
+    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1)
+    assert total_score(as_trained.score(lines)).perplexity < 4
     curves = EventAccumulator(str(unbroken / "logs")).Reload()
     assert {"train/sampled_loss", "train/tokens_per_second"} < set(curves.Tags()["tensors"])
     (point,) = curves.Tensors("dev/perplexity")
@@ -138,7 +140,17 @@ def test_proteins_with_the_full_softmax_in_bfloat16(cli, job, tmp_path):
 
 def test_reset_state_trains_on_what_score_measures(cli, job, scoring_model, tmp_path):
     (tmp_path / "text").write_text("the bank rose\n")
-    flags = ["--reset-state", "--dropout", "0", "--max-steps", "1", "--unroll-steps", "12", "--negatives", "99"]
+    flags = [
+        "--reset-state",
+        "--dropout",
+        "0",
+        "--max-steps",
+        "1",
+        "--unroll-steps",
+        "12",
+        "--negatives",
+        "99",
+    ]
     arguments = "train", tmp_path / "text", "--from", scoring_model, "--output", tmp_path / "run"
     (loss,) = set(re.findall(r" loss=([\d.]+)", cli(*arguments, *flags).err))
     (score,) = elmo_tf.load(scoring_model).score(["the bank rose"])

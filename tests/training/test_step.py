@@ -66,7 +66,7 @@ def test_the_sampler_draws_as_tensorflows_does():
         ours = sample_negatives(8, 30, tf.stack([7, trial]))
         every_word = tf.range(30, dtype=tf.int64)[None]
         theirs = tf.random.log_uniform_candidate_sampler(every_word, 30, 8, True, 30, seed=1)
-        counts = tf.exp(log_expected_count(tf.range(30), ours.draws, 30))
+        counts = tf.exp(log_expected_count(tf.range(30), ours, 30))
         return ours.ids, theirs.sampled_candidates, counts, theirs.true_expected_count[0]
 
     tf.random.set_seed(0)

@@ -4,11 +4,13 @@ Keras's optimisers update whole tables. These run on every replica, with the sam
 write to that replica's own copy of a variable through its handle.
 """
 
+from typing import TypeAlias
+
 import tensorflow as tf
 
 from elmo_training.recipe import Recipe
 
-Gradient = tf.Tensor | tf.IndexedSlices
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 class Adagrad:

@@ -68,7 +68,7 @@ def make_plan(job: Job, devices: int) -> Plan:
     if parent and architecture.model_dump() != parent.model.architecture.model_dump():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
 
-    fixed = {
+    fixed: dict[str, Any] = {
         "architecture": architecture.model_dump(mode="json"),
         "tokenizer": tokenizer,
         "optimizer": recipe.optimizer,

@@ -17,6 +17,7 @@ import tensorflow as tf
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.formats.atomic import PARTIAL_FILES
 from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.precision import warn_if_slower
 from elmo_training.batches import batches
 from elmo_training.checkpoints import write_checkpoint
 from elmo_training.devices import Devices
@@ -55,6 +56,7 @@ def train(job: Job, devices: Devices) -> None:
 class _Run:
     def __init__(self, job: Job, plan: Plan, devices: Devices) -> None:
         self._job, self._plan, self._devices = job, plan, devices
+        warn_if_slower(plan.recipe.precision)
         keras.utils.set_random_seed(plan.recipe.seed)
         self._trainer = Trainer(
             devices.strategy,

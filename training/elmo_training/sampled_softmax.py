@@ -41,11 +41,14 @@ def sample_negatives(count: int, vocabulary_size: int, seed: tf.Tensor) -> Negat
     )
 
 
-def log_expected_count(ids: tf.Tensor, draws: tf.Tensor, vocabulary_size: int) -> tf.Tensor:
-    """The log of the chance that a word turns up among that many draws."""
+def log_expected_count(ids: tf.Tensor, negatives: Negatives, vocabulary_size: int) -> tf.Tensor:
+    """The log of how often each word would be among negatives that took so many draws."""
     probability = tf.math.log1p(1 / tf.cast(ids + 1, tf.float64)) / math.log(vocabulary_size + 1)
-    missed = tf.cast(draws, tf.float64) * tf.math.log1p(-probability)
-    return tf.cast(tf.math.log(-tf.math.expm1(missed)), tf.float32)
+    draws, count = tf.cast(negatives.draws, tf.float64), tf.size(negatives.ids, tf.int64)
+    turns_up = -tf.math.expm1(draws * tf.math.log1p(-probability))
+    # As in TensorFlow's sampler, draws that never repeated count as plain sampling.
+    expected = tf.where(negatives.draws == count, draws * probability, turns_up)
+    return tf.cast(tf.math.log(expected), tf.float32)
 
 
 def sampled_loss(
@@ -58,7 +61,7 @@ def sampled_loss(
     """The `[N]` cross-entropies. The gradient touches only the targets' and the negatives' rows."""
 
     def corrected_biases(ids: tf.Tensor) -> tf.Tensor:
-        return tf.gather(biases, ids) - log_expected_count(ids, negatives.draws, weights.shape[0])
+        return tf.gather(biases, ids) - log_expected_count(ids, negatives, weights.shape[0])
 
     target_products = tf.reduce_sum(tf.cast(outputs, tf.float32) * tf.gather(weights, targets), 1)
     negative_weights = tf.cast(tf.gather(weights, negatives.ids), outputs.dtype)

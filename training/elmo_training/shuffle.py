@@ -9,7 +9,7 @@ def _scrambled(values: np.ndarray) -> np.ndarray:
 
 
 def shuffled_turns(turns: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """The first `size` turns are a permutation of `range(size)`, and each epoch after is another."""
+    """The first `size` turns are a permutation of `range(size)`, and each later epoch another."""
     epochs, places = np.divmod(turns.astype(np.uint64), size)
     keys = _scrambled(_scrambled(epochs + (seed << 32)))
     bits = (size.bit_length() + 1) // 2
