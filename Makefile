@@ -1,0 +1,35 @@
+PYTHON ?= python3.11
+BIN := .venv/bin
+
+.PHONY: demo test lint wheel peers
+
+demo: $(BIN)/elmo-tf
+	@$(BIN)/elmo-tf embed examples/bank.txt build/bank.hdf5 --top
+	@$(BIN)/python examples/senses.py build/bank.hdf5
+
+test: .venv/dev-installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel: $(BIN)/elmo-tf
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+
+# The tools that the benchmarks compare with. bilm-tf needs Python 3.7, which micromamba fetches.
+peers:
+	$(PYTHON) -m venv .peers/simple-elmo
+	.peers/simple-elmo/bin/pip install --quiet simple-elmo==0.9.2 tensorflow-cpu==2.15.1 'setuptools<80'
+	micromamba create --quiet --yes --prefix $(CURDIR)/.peers/bilm --channel conda-forge python=3.7 pip
+	.peers/bilm/bin/pip install --quiet bilm==0.1.post5 tensorflow==1.15.5 'protobuf<3.21'
+
+$(BIN)/elmo-tf: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/dev-installed: $(BIN)/elmo-tf
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

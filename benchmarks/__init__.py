@@ -1,0 +1,1 @@
+"""Measurements of speed, memory and quality. Run `python -m benchmarks --help`."""

@@ -1,0 +1,39 @@
+"""Runs this library and its peers side by side, and prints Markdown tables."""
+
+import argparse
+import importlib
+import os
+import re
+import tempfile
+from pathlib import Path
+
+SUITES = "embedding", "scaling", "training", "serving", "memory", "soak"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)} (default: all)")
+    add("--text", required=True, help="UD English EWT's dev file, in CoNLL-U")
+    add("--corpus", nargs="+", default=[], help="at least ten files of tokenised text to train on")
+    add("--peers", type=Path, default=Path(".peers"), help="the folder that `make peers` made")
+    add("--architectures", nargs="+", default=["original", "small"], help="for embedding")
+    add("--rounds", type=int, default=3, help="timed runs of each contender")
+    add("--chart", type=Path, help="where embedding draws its chart")
+    flags = parser.parse_args()
+    if unknown := set(flags.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    if {"training", "memory"} & set(flags.suites) and len(flags.corpus) < 10:
+        parser.error("training and memory need --corpus with at least ten files")
+
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    cpu = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text()))
+    print(f"{cpu.get('model name')}, family {cpu.get('cpu family')}, model {cpu.get('model')}")
+    print(f"{len(os.sched_getaffinity(0))} cores. Medians of {flags.rounds}, with their range.")
+    with tempfile.TemporaryDirectory() as scratch:
+        flags.scratch = Path(scratch)
+        for suite in flags.suites:
+            importlib.import_module(f"benchmarks.{suite}").run(flags)
+
+
+main()

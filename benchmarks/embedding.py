@@ -1,0 +1,134 @@
+"""Inference against simple-elmo."""
+
+import contextlib
+from argparse import Namespace
+from statistics import median
+
+import numpy as np
+
+import elmo_serving
+from benchmarks import inputs
+from benchmarks.harness import Worker, in_turns, print_table, ratio
+from elmo_tf.config import Architecture
+from elmo_training.recipe import read_config
+
+PEER = "simple-elmo"
+BATCH_SIZES = 32, 64, 128
+
+
+def run(flags: Namespace) -> None:
+    for name in flags.architectures:
+        with contextlib.ExitStack() as stack:
+            speeds = _compare(name, flags, stack)
+        if flags.chart and name == flags.architectures[0]:
+            from benchmarks.chart import draw
+
+            draw(speeds, name, flags.chart)
+
+
+def _compare(
+    name: str, flags: Namespace, stack: contextlib.ExitStack
+) -> dict[str, dict[str, float]]:
+    model, sentences = (
+        inputs.random_model(name, flags.scratch),
+        inputs.shuffled_sentences(flags.text),
+    )
+    bulk, one = sentences[:512], [next(tokens for tokens in sentences if len(tokens) == 20)]
+    export = elmo_serving.export(model, flags.scratch / f"{name}-export")
+    python = flags.peers / PEER / "bin" / "python"
+    peers = {
+        f"{PEER}, oneDNN {'on' if onednn else 'off'}": stack.enter_context(
+            Worker("peer_embedding", python, onednn, model=model)
+        )
+        for onednn in (False, True)
+    }
+    own = {
+        label: stack.enter_context(Worker("own_embedding", **{"model": model, **arguments}))
+        for label, arguments in {
+            "Embedder": {},
+            "Embedder, bfloat16": {"precision": "bfloat16"},
+            "Embedder, int8": {"precision": "int8"},
+            "Keras layer": {"door": "layer"},
+            "Exported graph": {"door": "export", "model": export},
+        }.items()
+    }
+    vectors = {
+        label: np.array(w.ask("vectors", sentences=bulk[:16])) for label, w in (peers | own).items()
+    }
+    rates = {label: worker.ask("matmul_rate") for label, worker in own.items()}
+    print_table(
+        f"{name}: matmul rate", ["", "GFLOP/s"], [(n, round(r / 1e9)) for n, r in rates.items()]
+    )
+
+    speeds = {}
+    for title, text, sizes, repeats in [
+        ("512 sentences", bulk, BATCH_SIZES, 1),
+        ("One sentence", one, (1,), 5),
+        ("8 proteins", inputs.proteins(8, 200), (8,), 1),
+    ]:
+        label, peer = _best_peer(peers, text, sizes)
+        seconds = in_turns({label: peer} | own, flags.rounds * repeats, "time", sentences=text)
+        tokens, work = sum(map(len, text)), _least_work(Architecture(**read_config(name)), text)
+        print_table(
+            f"{name}: {title}, {tokens:,} tokens",
+            ["", "Tokens/s", f"Against {PEER}", "Against the Embedder", "Share of matmul rate"],
+            [
+                [
+                    contender,
+                    f"{tokens / median(times):,.0f}",
+                    ratio(seconds[label], times),
+                    ratio(seconds["Embedder"], times),
+                    f"{work / median(times) / rates[contender]:.0%}" if contender in own else "",
+                ]
+                for contender, times in seconds.items()
+            ],
+        )
+        drawn = {
+            PEER: label,
+            "elmo-tf": "Embedder",
+            **{f"elmo-tf, {p}": f"Embedder, {p}" for p in ("bfloat16", "int8")},
+        }
+        speeds[title] = {shown: tokens / median(seconds[key]) for shown, key in drawn.items()}
+
+    expected = next(iter(vectors.values()))
+    print_table(
+        f"{name}: memory and accuracy",
+        ["", "Peak MiB", f"Largest difference from {PEER}"],
+        [
+            [label, worker.ask("peak_mib"), f"{np.abs(vectors[label] - expected).max():.0e}"]
+            for label, worker in (peers | own).items()
+        ],
+    )
+    return speeds
+
+
+def _best_peer(
+    peers: dict[str, Worker], text: list[list[str]], sizes: tuple[int, ...]
+) -> tuple[str, Worker]:
+    trials = {}
+    for size in sizes:
+        for label, worker in peers.items():
+            worker.ask("set_batch_size", size=size)
+            tries = 5 if len(text) == 1 else 1
+            trials[label, size] = min(worker.ask("time", sentences=text) for _ in range(tries))
+    label, size = min(trials, key=trials.get)
+    peers[label].ask("set_batch_size", size=size)
+    return f"{label}, batch {size}", peers[label]
+
+
+def _least_work(architecture: Architecture, text: list[list[str]]) -> int:
+    """FLOPs in matrix products, with each distinct word and each distinct prefix done once."""
+    cnn, lstm = architecture.char_cnn, architecture.lstm
+    words = {word for tokens in text for word in tokens}
+    windows = sum(min(len(word.encode()) + 3, cnn.max_characters_per_token) for word in words)
+    nodes = sum(
+        len({tuple(tokens[::way][:end]) for tokens in text for end in range(len(tokens) + 1)})
+        for way in (1, -1)
+    )
+    gates = lstm.projection_dim * 4 * lstm.dim
+    return 2 * (
+        windows * cnn.embedding.dim * sum(width * count for width, count in cnn.filters)
+        + len(words) * cnn.features * (2 * cnn.n_highway * cnn.features + lstm.projection_dim)
+        + len(words) * 2 * gates
+        + nodes * ((2 * lstm.n_layers - 1) * gates + lstm.n_layers * lstm.dim * lstm.projection_dim)
+    )

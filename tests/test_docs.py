@@ -1,0 +1,49 @@
+"""Runs each page's `python` and `sh` blocks in order. `bash` blocks need more than this machine."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import elmo_serving
+from elmo_cli.main import build_parser
+from elmo_serving.server import Server
+from tests.support import ROOT, run_python
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def commands(block):
+    lines = block.replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("elmo-tf ")]
+
+
+@pytest.fixture
+def address(page, tmp_path):
+    if "localhost:8500" not in page.read_text():
+        yield ""
+        return
+    server = Server(elmo_serving.export(None, tmp_path / "served").parent, port=0)
+    yield server.address
+    server.stop()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, address, cli, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text().replace("localhost:8500", address), {}
+    for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+        for arguments in commands(block):
+            cli(*arguments) if language == "sh" else build_parser().parse_args(arguments)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists()
+
+
+def test_the_readme_shows_what_the_demo_prints(cli, tmp_path):
+    cli("embed", ROOT / "examples" / "bank.txt", tmp_path / "bank.hdf5", "--top")
+    printed = run_python((ROOT / "examples" / "senses.py").read_text(), tmp_path / "bank.hdf5")
+    assert printed in (ROOT / "README.md").read_text()
