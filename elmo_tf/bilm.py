@@ -63,6 +63,7 @@ class BiLM(keras.layers.Layer):
         backward_stack: LSTMStack,
         **kwargs: Any,
     ) -> None:
+        kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
         self.token_encoder = token_encoder
         self.forward_stack = forward_stack

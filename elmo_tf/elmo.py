@@ -45,7 +45,10 @@ class Elmo(keras.layers.Layer):
         tokenizer: str = "whitespace",
         **kwargs: Any,
     ) -> None:
+        kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
+        if not isinstance(bilm, BiLM):
+            raise InputError(f"Elmo takes a BiLM. For a model's name, use Elmo.from_preset({bilm!r}).")
         check_count("num_outputs", num_outputs, 1024)
         if not 0 <= dropout < 1:
             raise InputError(f"dropout must be at least 0 and under 1, not {dropout!r}.")

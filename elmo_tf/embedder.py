@@ -25,8 +25,9 @@ from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
 
 # Larger batches find more repeated words. These bound the memory that one takes.
 TOKENS_PER_BATCH = 8192
-SENTENCES_PER_BATCH = 1024
+SENTENCES_PER_BATCH = 512
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
+MAX_BATCH_SIZE = 4096
 
 
 def load(
@@ -55,7 +56,7 @@ def load(
     """
     precision = checked_precision(precision)
     chosen = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
-    check_count("batch_size", 1 if batch_size is None else batch_size, SENTENCES_PER_BATCH * 4)
+    check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
     stored = open_model(model, options, weights, vocab)
     stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
     warn_if_slower(precision)
@@ -208,7 +209,8 @@ class Embedder(SentenceEncoder):
         if not self._model.has(SOFTMAX):
             raise ModelError(
                 "This model has no softmax, so it cannot score or predict words. Published weights "
-                "and exports lack one; checkpoints and models trained with elmo-tf have it."
+                "and exports lack one. Models trained with elmo-tf have it, and so do bilm-tf's "
+                "checkpoints, given vocab= or --vocab_file."
             )
         if self._model.vocabulary is None:
             raise ModelError(

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.options import check_version
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.sentences import check_count
@@ -54,12 +55,20 @@ class CachedLayers(Sequence[np.ndarray]):
         numbers = numbers.shuffle(max(1, len(self))) if shuffle else numbers
         if labels is None:
             examples = numbers.map(lambda number: (read(number),))
-        elif len(labels) != len(self):
-            raise InputError(f"There are {len(labels):,} labels for {len(self):,} sentences.")
         else:
-            table = labels if tf.is_tensor(labels) else tf.ragged.constant(labels)
+            table = self._table(labels)
             examples = numbers.map(lambda number: (read(number), table[number]))
         return examples.padded_batch(batch_size).prefetch(2)
+
+    def _table(self, labels: Any) -> tf.Tensor | tf.RaggedTensor:
+        if len(labels) != len(self):
+            raise InputError(f"There are {len(labels):,} labels for {len(self):,} sentences.")
+        if tf.is_tensor(labels) or len({np.shape(label) for label in labels}) < 2:
+            return tf.convert_to_tensor(labels)
+        for number, (tags, tokens) in enumerate(zip(labels, np.diff(self._splits), strict=True)):
+            if np.shape(tags)[:1] != (tokens,):
+                raise InputError(f"Sentence {number} has {tokens} tokens, but the labels {tags!r:.60}.")
+        return tf.ragged.constant(labels, ragged_rank=1)
 
 
 def cached_layers(
@@ -73,7 +82,7 @@ def cached_layers(
     if not path.exists() or _stored_digest(path) != digest:
         lstm, splits = model.architecture.lstm, np.cumsum([0, *map(len, sentences)])
         shape = splits[-1], lstm.n_layers + 1, 2 * lstm.projection_dim
-        with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
+        with replacing(path) as partial, new_file(partial) as file:
             file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest})
             file["row_splits"] = splits
             vectors = file.create_dataset("vectors", shape, np.float32)

@@ -52,7 +52,7 @@ def run(flags: Flags) -> None:
     from elmo_tf.sentence_encoder import mean_over_tokens
 
     output_format = output_format_of(flags.output, flags.output_format)
-    for source in filter(None, [flags.input, flags.weight_file]):
+    for source in filter(None, [flags.input, flags.options_file, flags.vocab_file]):
         with contextlib.suppress(OSError):
             if os.path.samefile(source, flags.output):
                 raise InputError(f"The output would overwrite {source}. Choose another name.")

@@ -36,7 +36,7 @@ def open_model(
         if not isinstance(handle, Handle | None) or handle == "":
             raise InputError(f"Expected a name, a path or a URL, not {handle!r:.60}.")
     if options is None and weights is None:
-        stored = _open_handle(model, wants_softmax=vocab is not None)
+        stored = _open_handle(model, vocab_given=vocab is not None)
     elif options is None or weights is None or model is not None:
         raise InputError("Name either a model, or both an options file and a weights file.")
     else:
@@ -44,13 +44,13 @@ def open_model(
     return stored if vocab is None else _with_vocabulary(stored, vocab)
 
 
-def _open_handle(model: Handle | None, wants_softmax: bool) -> StoredModel:
+def _open_handle(model: Handle | None, vocab_given: bool) -> StoredModel:
     if model is None:
         return read_folder(presets.BUNDLED_FOLDER, "The bundled model")
     if isinstance(model, str) and model.lower() in presets.NAMES:
         if not Path(model).is_dir():
             if model.lower() == presets.BUNDLED_NAME:
-                return _open_handle(None, wants_softmax)
+                return _open_handle(None, vocab_given)
             return _open_files(*presets.published_urls(model.lower()))
         warnings.warn(f"Using the folder ./{model}, not the preset of that name.", ElmoWarning, 4)
     if str(model).lower().endswith(_SINGLE_FILES):
@@ -59,10 +59,10 @@ def _open_handle(model: Handle | None, wants_softmax: bool) -> StoredModel:
             "weights= in Python, --options-file and --weight-file in a command."
         )
     if downloads.is_url(model):
-        return _open_url(str(model), wants_softmax)
+        return _open_url(str(model), vocab_given)
     path = Path(model).expanduser()
     if path.is_dir():
-        return read_folder(path, path, wants_softmax)
+        return read_folder(path, path, vocab_given)
     if not path.exists():
         raise ModelError(
             f"There is no model {str(model)!r}: it is not a file, a folder or one of the presets "
@@ -70,10 +70,10 @@ def _open_handle(model: Handle | None, wants_softmax: bool) -> StoredModel:
         )
     with tempfile.TemporaryDirectory() as folder:
         unpack(path, Path(folder), path)
-        return read_folder(Path(folder), path, wants_softmax)
+        return read_folder(Path(folder), path, vocab_given)
 
 
-def _open_url(url: str, wants_softmax: bool) -> StoredModel:
+def _open_url(url: str, vocab_given: bool) -> StoredModel:
     def fetch_archive(address: str, folder: Path) -> None:
         archive = folder.with_name("archive")
         downloads.download(address, archive)
@@ -97,10 +97,13 @@ def _open_url(url: str, wants_softmax: bool) -> StoredModel:
         fetch = fetch_archive if parts.path.lower().endswith(_ARCHIVES) else fetch_hub_model
     elif (names := downloads.bucket_listing(url)) is not None:
         if OPTIONS not in names and (version := newest_version(names)):
-            url = f"{url.rstrip('/')}/{version}"
+            newest = f"{url.rstrip('/')}/{version}"
+            if "saved_model.pb" not in (downloads.bucket_listing(newest) or []):
+                raise ModelError(f"{newest} is not an export. Name the folder of one model.")
+            url = newest
         fetch = downloads.download_folder
     with downloads.cached(url, fetch) as folder:
-        return read_folder(folder, url, wants_softmax)
+        return read_folder(folder, url, vocab_given)
 
 
 def _fetch_model_folder(url: str, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Named arrays in one HDF5 file, read without following anything out of that file."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,40 @@ def _is_numeric_dataset(file: h5py.File, name: str, link: Any, source: object) -
     return is_dataset and item.dtype.kind in "fiu" and item.shape is not None
 
 
+def holds_weights(path: Path) -> bool:
+    with contextlib.suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        return "char_embed" in file and "CNN" in file
+    return False
+
+
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[h5py.File]:
+    """A file in which a full disk raises `OSError` at the write that meets it.
+
+    By default HDF5 holds small writes back until a dataset is freed, where h5py cannot raise.
+    """
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_file_locking(False, True)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    file = h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
+    # The cache of metadata would otherwise grow with the number of datasets.
+    cache = file.id.get_mdc_config()
+    cache.max_size = cache.min_size = 2**20
+    cache.set_initial_size = False
+    file.id.set_mdc_config(cache)
+    try:
+        yield file
+    except BaseException:
+        with contextlib.suppress(OSError, RuntimeError):
+            file.close()
+        raise
+    try:
+        file.close()
+    except RuntimeError as error:
+        raise OSError(str(error)) from error
+
+
 def write_datasets(arrays: Mapping[str, np.ndarray], path: Path) -> None:
-    with h5py.File(path, "w", locking=False) as file:
-        for name, array in arrays.items():
-            file[name] = array
+    with new_file(path) as file:
+        file.update(arrays)

@@ -13,7 +13,7 @@ from elmo_tf.formats.vocabulary import read_vocabulary
 _MAX_DEPTH = 8
 
 
-def read_folder(folder: Path, source: object, wants_softmax: bool = False) -> StoredModel:
+def read_folder(folder: Path, source: object, vocab_given: bool = False) -> StoredModel:
     """Reads the model in `folder`, in its newest version, or in its only subfolder."""
     for _ in range(_MAX_DEPTH):
         if (folder / "saved_model.pb").exists() or (folder / "tfhub_module.pb").exists():
@@ -21,31 +21,33 @@ def read_folder(folder: Path, source: object, wants_softmax: bool = False) -> St
         if (folder / "token_embedder.pkl").exists() or (folder / "encoder.pkl").exists():
             raise refuse_elmoformanylangs(source)
         if options := _find_file(folder, OPTIONS, "*options*.json"):
-            return _read_original(options, source, wants_softmax)
+            return _read_original(options, source, vocab_given)
         names = [path.name for path in _visible(folder) if path.is_dir()]
-        inner = names[0] if len(names) == 1 else newest_version(names)
+        exports = [name for name in names if (folder / name / "saved_model.pb").exists()]
+        inner = names[0] if len(names) == 1 else newest_version(exports)
         if inner is None:
             break
         folder = folder / inner
     raise ModelError(
         f"{source} holds no model: expected {OPTIONS} with {WEIGHTS} or a checkpoint, or an export."
+        + (f" If one of its folders does, such as {names[0]}, name that." if names else "")
     )
 
 
-def _read_original(options: Path, source: object, wants_softmax: bool) -> StoredModel:
+def _read_original(options: Path, source: object, vocab_given: bool) -> StoredModel:
     folder, options_source = options.parent, f"{options.name} of {source}"
     values = read_json(options, options_source)
     architecture, tokenizer = parse_options(values, options_source)
     weights = _find_file(folder, WEIGHTS, "model.hdf5", "*weights*.hdf5", "*.hdf5", "*.h5")
     checkpoint = find_checkpoint(folder)
     # Weights that bilm-tf dumped beside its checkpoint lack the softmax.
-    if checkpoint and (wants_softmax or not weights):
+    if checkpoint and (vocab_given or not weights):
         model = StoredModel(architecture, read_checkpoint(architecture, checkpoint), tokenizer)
     elif weights:
         model = read_model_files(values, options_source, weights, f"{weights.name} of {source}")
     else:
         raise ModelError(f"{source} has {options.name}, but no {WEIGHTS} and no checkpoint.")
-    if model.has(SOFTMAX) and (vocabulary := _find_file(folder, VOCABULARY)):
+    if model.has(SOFTMAX) and not vocab_given and (vocabulary := _find_file(folder, VOCABULARY)):
         return model.with_vocabulary(read_vocabulary(vocabulary), f"{VOCABULARY} of {source}")
     return model
 

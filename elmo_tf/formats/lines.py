@@ -3,10 +3,8 @@
 import codecs
 import io
 import itertools
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Iterator
 
 from xopen import xopen
@@ -33,11 +31,15 @@ def read_lines(
     try:
         with xopen(path, "rb", threads=0) as binary:
             file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
+            mark = codecs.BOM_UTF8.decode(file.encoding, "replace")
+            misread_mark = () if file.encoding.startswith("utf") else mark
             for number in itertools.count(1):
                 line = file.readline(MAX_LINE_CHARACTERS + 1)
                 if not line:
                     return
                 line = line.removesuffix("\n")
+                if number == 1 and line.startswith(misread_mark):
+                    raise InputError(f"{name} is marked as UTF-8, not {encoding}.")
                 if _NOT_TEXT.search(line):
                     raise UnicodeError
                 if len(line) > MAX_LINE_CHARACTERS:
@@ -51,6 +53,8 @@ def read_lines(
         raise InputError(f"{name}, line {number} is not {encoding} text. {remedy}") from None
     except LookupError:
         raise InputError(f"There is no text encoding {encoding!r}. Try utf-8 or cp1252.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # Each decompressor that xopen may choose has its own class.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {name}: {reason}.") from None

@@ -20,6 +20,11 @@ _FORMAT_OF_SUFFIX = {".conllu": "conllu"} | dict.fromkeys(
 )
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _RESIDUES = re.compile(r"[A-Z*.-]*")
+_SIGNS = {
+    "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}$"),
+    # Mail quotes with '>' too, so past the first line only capitals or a long run will do.
+    "fasta": re.compile(r"(?m)\A>.*\n[A-Za-z*-]+$|^>\S.*\n([A-Z*-]{5}[A-Z *-]*|[a-z*-]{25,})$"),
+}
 
 
 class Record(NamedTuple):
@@ -67,13 +72,9 @@ def _check_length(tokens: int, name: str, line: int) -> None:
 
 def _if_plain(lines: Iterator[tuple[int, str]], name: str) -> Lines:
     """Refuses to read as sentences what looks like another format under a neutral name."""
-    head = list(itertools.islice(lines, 30))
-    content = [line.strip() for _, line in head if line.strip() and not line.startswith(("#", ";"))]
-    looks_like = None
-    if any(re.fullmatch(r"1(\t[^\t]+){9}", line) for line in content[:3]):
-        looks_like = "conllu"
-    elif content[1:] and content[0][0] == ">" and re.fullmatch(r"[A-Za-z*-]+", content[1]):
-        looks_like = "fasta"
+    head = list(itertools.islice(lines, 100))
+    content = "\n".join(line[:200].strip() for _, line in head if line.strip())
+    looks_like = next((kind for kind, sign in _SIGNS.items() if sign.search(content)), None)
     if looks_like:
         raise InputError(
             f"{name} looks like {looks_like}, but its name does not say so. Pass --input-format "

@@ -12,6 +12,7 @@ import numpy as np
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.hdf5 import holds_weights, new_file
 from elmo_tf.formats.text import Record
 
 Vectors = Iterable[tuple[Record, np.ndarray]]
@@ -34,6 +35,8 @@ def output_format_of(path: str, asked: str | None) -> str:
         return "jsonl"
     if Path(path).exists() and not Path(path).is_file():
         raise InputError(f"{path} is not a plain file. Name one, or - for standard output.")
+    if holds_weights(Path(path)):
+        raise InputError(f"{path} holds a model's weights. Choose another name for the output.")
     if output_format is None:
         raise InputError(
             f"The name {path} does not say what to write. End it in .hdf5, .npz or .jsonl, or "
@@ -48,7 +51,7 @@ def write_vectors(
     """Streams to `path`, which changes only once all of them are written."""
     if path == "-":
         return _write_json_lines(vectors, sys.stdout, keep_sentences)
-    if sentence_keys:
+    if sentence_keys and output_format != "jsonl":
         vectors = _keyed_by_sentence(vectors)
     with replacing(Path(path)) as partial:
         if output_format == "hdf5":
@@ -73,18 +76,13 @@ def _keyed_by_sentence(vectors: Vectors) -> Vectors:
 
 def _write_hdf5(vectors: Vectors, path: Path, with_index: bool) -> None:
     index = {}
-    with h5py.File(path, "w", locking=False) as file:
-        # The cache of metadata would otherwise grow with the number of sentences.
-        cache = file.id.get_mdc_config()
-        cache.max_size = cache.min_size = 2**20
-        cache.set_initial_size = False
-        file.id.set_mdc_config(cache)
+    with new_file(path) as file:
         for record, array in vectors:
             file[record.key] = array
             if with_index:
                 index[record.text] = record.key
         if with_index:
-            file.create_dataset(SENTENCE_INDEX, data=[json.dumps(index)], dtype=h5py.string_dtype())
+            file[SENTENCE_INDEX] = np.array([json.dumps(index)], h5py.string_dtype())
 
 
 def _write_npz(vectors: Vectors, path: Path) -> None:

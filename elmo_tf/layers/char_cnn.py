@@ -43,6 +43,7 @@ class CharCNN(keras.layers.Layer):
         max_characters: int = 50,
         **kwargs: Any,
     ) -> None:
+        kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
         if activation not in ACTIVATIONS:
             raise InputError(f"activation must be 'relu' or 'tanh', not {activation!r}.")
@@ -91,7 +92,7 @@ class CharCNN(keras.layers.Layer):
         self.check_width(character_ids)
         words = tf.reshape(tf.cast(character_ids, tf.int32), [-1, self.max_characters])
         features = self._in_groups_of_like_length(self._convolution(), words)
-        features = ACTIVATIONS[self.activation](features + tf.concat(self.biases, axis=0))
+        features = ACTIVATIONS[self.activation](features + tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype))
         for highway in self.highways:
             features = highway(features)
         if self.projection is not None:
@@ -107,6 +108,7 @@ class CharCNN(keras.layers.Layer):
         widest = max(width for width, _ in self.filters)
         kernels = [tf.pad(k, [[0, widest - k.shape[0]], [0, 0], [0, 0]]) for k in self.kernels]
         kernel = tf.reshape(tf.concat(kernels, axis=-1), [-1, self.features])
+        embeddings, kernel = (tf.cast(part, self.compute_dtype) for part in (embeddings, kernel))
         last_position = [self.max_characters - w for w, count in self.filters for _ in range(count)]
 
         def strongest_responses(words: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:

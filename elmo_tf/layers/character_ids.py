@@ -39,6 +39,8 @@ class CharacterIds(keras.layers.Layer):
         self.supports_jit = False  # XLA has no strings.
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        if isinstance(tokens, tf.RaggedTensor):
+            tokens = tokens.to_tensor()
         words = tf.reshape(tokens, [-1])
         ids = tf.where(words[:, None] == "", 0, character_ids(words, self.max_characters))
         return tf.reshape(ids, tf.concat([tf.shape(tokens), [self.max_characters]], axis=0))

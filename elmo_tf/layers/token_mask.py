@@ -18,7 +18,7 @@ class TokenMask(keras.layers.Layer):
     """
 
     def __init__(self, tokenizer: Tokenizer | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{"autocast": False, **kwargs})
         self.tokenizer = tokenizer
         self.supports_jit = False
         self.supports_masking = True

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -36,6 +37,8 @@ def test_sentence_keys(cli, text, standard):
     arrays = read_arrays("out.h5")
     assert sorted(arrays) == ["%2E", "The bank rose .", "a%2Fb 100%25"]
     assert_close(arrays["%2E"], standard.embed(["."], 0)[0])
+    cli("embed", text, "out.jsonl", *MODEL, "--use-sentence-keys")
+    assert len(Path("out.jsonl").read_text().splitlines()) == len(LINES)
 
 
 def test_shards_keep_their_line_numbers(cli, text, standard):
@@ -71,6 +74,20 @@ def test_a_failed_run_leaves_the_old_output(cli, tmp_path, output):
     assert "line 1501" in cli("embed", tmp_path / "in.txt", tmp_path / output, *MODEL, status=1).err
     assert (tmp_path / output).read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_full_disk_is_one_line(tmp_path):
+    (tmp_path / "in.txt").write_text("a b c\n" * 3000)
+    command = ["sh", "-c", 'ulimit -f 400; exec "$@"', "sh", *COMMAND, "embed", "in.txt", "out.h5", *MODEL]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr[-999:]
+    assert "Cannot write" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["in.txt"]
+
+
+def test_the_output_never_replaces_a_model(cli, text):
+    cli("convert", STANDARD, "model")
+    assert "holds a model" in cli.fails("embed", text, "model/weights.hdf5", "--model", "model")
 
 
 def test_an_interrupted_run_leaves_the_old_output(tmp_path):

@@ -50,6 +50,12 @@ def test_ids_with_bilm_tfs_markers_are_not_wrapped_twice(layer, standard):
     assert_close(outputs[0], np.pad(standard.embed(["a b"])[0], [[1, 2], [0, 0]]))
 
 
+def test_ids_that_come_as_floats_are_not_rounded():
+    layer = Elmo.from_preset(STANDARD, dtype="mixed_bfloat16")
+    ids = CharacterIds()(tf.ragged.constant([["<S>", "a", "</S>"], ["b"]]))
+    assert_close(*(tf.cast(layer(tf.cast(ids, dtype)), tf.float32) for dtype in ("int32", "float32")), 0)
+
+
 def test_empty_batches(layer):
     traced = tf.function(layer, input_signature=[tf.TensorSpec([None], tf.string)])
     for call in (layer, traced):

@@ -41,6 +41,10 @@ def test_shuffling_keeps_labels_with_their_sentences(standard, tmp_path):
     assert_close(next(iter(cached.dataset(np.eye(4))))[1], np.eye(4), 0)
     with pytest.raises(elmo_tf.InputError, match="1 labels for 4"):
         cached.dataset([0])
+    with pytest.raises(elmo_tf.InputError, match="Sentence 2 has 1 tokens"):
+        cached.dataset([[1, 1, 1], [], [3, 3], [4, 4]])
+    one_hot = [np.eye(5)[:length] for length in (3, 0, 1, 2)]
+    assert next(iter(cached.dataset(one_hot)))[1].shape == (4, 3, 5)
 
 
 def test_a_mix_learns_from_the_cache_what_it_learns_from_text(standard, tmp_path):

@@ -54,6 +54,9 @@ class Trainer:
         self._state = self._distributed(self._zero_state(rows))
         self._positions = self._distributed(np.zeros([rows, 2], np.int64))
         self._run = tf.function(self._run_on_replicas, autograph=False)
+        self._gather = tf.function(
+            lambda values: [strategy.gather(value, axis=0) for value in values], autograph=False
+        )
 
     def train(self, batches: Iterator[Batch], wishes: list[bool]) -> StepResult:
         """Takes a step. `wishes` travel with it, so that all workers save and stop together."""
@@ -110,11 +113,11 @@ class Trainer:
         return arrays_of(self._objective.trained)
 
     def positions(self) -> np.ndarray:
-        return self._strategy.gather(self._positions, axis=0).numpy()
+        return self._gather([self._positions])[0].numpy()
 
     def progress(self) -> Arrays:
         """All but the weights that going on from here needs."""
-        state = tf.nest.flatten(self._strategy.gather(self._state, axis=0))
+        state = self._gather(tf.nest.flatten(self._state))
         return {
             **arrays_of(self._optimizer_state),
             **{f"lstm_state/{index}": part.numpy() for index, part in enumerate(state)},

@@ -212,6 +212,18 @@ def test_other_things_are_recognised(tmp_path, files, message):
         open_model(tmp_path / "other.zip")
 
 
+def test_numbered_models_are_not_versions(tmp_path):
+    for name in ("209", "225"):
+        write_model(tmp_path / name, OPTIONS, WEIGHTS)
+    with pytest.raises(elmo_tf.ModelError, match="such as 209, name that"):
+        open_model(tmp_path)
+
+
+def test_a_given_vocabulary_overrides_the_folders(scoring_model, tmp_path):
+    (shutil.copytree(scoring_model, tmp_path / "model") / "vocab.txt").write_text("wrong")
+    assert len(open_model(tmp_path / "model", vocab=scoring_model / "vocab.txt").vocabulary) == 8
+
+
 def test_wrong_handles():
     for handle, message in [
         ("orignal", "presets mini, small"),

@@ -70,10 +70,12 @@ def test_another_encoding_is_named_or_refused_with_its_line(tmp_path, encoding, 
         ("a.fa", ">\nMK", "line 1: the FASTA header has no id"),
         ("a.txt", CONLLU, "--input-format conllu"),
         ("a.txt", ">a\nMKV", "--input-format fasta"),
+        ("a.txt", "My proteins\n>a\nMKVLA MKVLA", "--input-format fasta"),
+        ("a.conll", "# note\n" * 50 + CONLLU, "--input-format conllu"),
         ("a.txt.gz", "plain", "Cannot read"),
         ("a.txt", "a\n" + "b " * 200_001, "line 2: a sentence may have at most"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_malformed_files(tmp_path, name, content, message):
     with pytest.raises(elmo_tf.InputError, match=message):
@@ -88,6 +90,10 @@ def test_no_line_is_lost_between_chunks(tmp_path):
 def test_cut_gzip_endless_line_and_unknown_encoding(tmp_path, monkeypatch):
     with pytest.raises(elmo_tf.InputError, match="Cannot read"):
         read(tmp_path / "a.gz", gzip.compress(b"a b\n" * 99)[:-9])
+    with pytest.raises(elmo_tf.InputError, match="Cannot read"):
+        read(tmp_path / "a.gz", gzip.compress(b"")[:10] + b"\xff" * 99)
+    with pytest.raises(elmo_tf.InputError, match="marked as UTF-8"):
+        read(tmp_path / "a.txt", "é".encode("utf-8-sig"), encoding="cp1252")
     with pytest.raises(elmo_tf.InputError, match="no text encoding 'klingon'"):
         read(tmp_path / "a.txt", b"a", encoding="klingon")
     monkeypatch.setattr(lines, "MAX_LINE_CHARACTERS", 10)
