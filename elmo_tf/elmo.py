@@ -1,5 +1,7 @@
 """ELMo as a part of a task's model: sections 3.2 and 3.3 of the paper."""
 
+import gc
+import weakref
 from typing import Any, Literal, Self
 
 import keras
@@ -16,6 +18,20 @@ from elmo_tf.sentences import check_count
 from elmo_tf.tokenizers import checked_tokenizer, split_in_graph
 
 FORMAT_VERSION = 1  # Of the layer's config and weights in a .keras file.
+
+
+_owner_of_bilm: weakref.WeakValueDictionary[int, "Elmo"] = weakref.WeakValueDictionary()
+
+
+def _claim(bilm: BiLM, layer: "Elmo") -> None:
+    """Keras would save two layers on one biLM into a file that it cannot load."""
+    if id(bilm) in _owner_of_bilm:
+        gc.collect()  # The owner may be garbage already.
+    if _owner_of_bilm.setdefault(id(bilm), layer) is not layer:
+        raise InputError(
+            "This BiLM belongs to another Elmo layer. Call that layer again, and give it "
+            "num_outputs for more mixes."
+        )
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -48,10 +64,13 @@ class Elmo(keras.layers.Layer):
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
         if not isinstance(bilm, BiLM):
-            raise InputError(f"Elmo takes a BiLM. For a model's name, use Elmo.from_preset({bilm!r}).")
+            raise InputError(
+                f"Elmo takes a BiLM. For a model's name, use Elmo.from_preset({bilm!r})."
+            )
         check_count("num_outputs", num_outputs, 1024)
         if not 0 <= dropout < 1:
             raise InputError(f"dropout must be at least 0 and under 1, not {dropout!r}.")
+        _claim(bilm, self)
         self.bilm = bilm
         self.trainable_bilm = trainable_bilm
         self.tokenizer = checked_tokenizer(tokenizer)

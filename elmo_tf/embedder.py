@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +14,7 @@ from elmo_tf.bilm import Activations, BiLMState
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.model_folder import write_model_folder
+from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel, arrays_of, named_variables
 from elmo_tf.language_model import Score, Softmax, Substitute
 from elmo_tf.layer_cache import CachedLayers, cached_layers
@@ -152,7 +152,7 @@ class Embedder(SentenceEncoder):
             )
         tokens = list(token_lists(sentences, self.tokenizer))
         compute = functools.partial(self.embed_iter, tokens, "all")
-        return cached_layers(Path(path), self._stored(), self._precision, tokens, compute)
+        return cached_layers(local_path(path), self._stored(), self._precision, tokens, compute)
 
     def score(self, sentences: Iterable[Sentence]) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`."""

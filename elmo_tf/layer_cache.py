@@ -67,7 +67,9 @@ class CachedLayers(Sequence[np.ndarray]):
             return tf.convert_to_tensor(labels)
         for number, (tags, tokens) in enumerate(zip(labels, np.diff(self._splits), strict=True)):
             if np.shape(tags)[:1] != (tokens,):
-                raise InputError(f"Sentence {number} has {tokens} tokens, but the labels {tags!r:.60}.")
+                raise InputError(
+                    f"Sentence {number} has {tokens} tokens, but the labels {tags!r:.60}."
+                )
         return tf.ragged.constant(labels, ragged_rank=1)
 
 

@@ -2,7 +2,6 @@
 
 import glob
 import math
-from pathlib import Path
 
 from elmo_cli.flags import (
     Flags,
@@ -40,7 +39,7 @@ def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="text, CoNLL-U or FASTA; - for standard input")
     add("--train-prefix", metavar="GLOB", help="more files, as a pattern")
-    add("--output", "--save-dir", required=True, metavar="DIR", type=Path, help="the run's folder")
+    add("--output", "--save-dir", required=True, metavar="DIR", help="the run's folder")
     add("--config", help="mini (default), small, medium, original, or a bilm-tf options.json")
     add("--from", dest="parent", metavar="MODEL", help="a model to fine-tune")
     add("--vocab-file", metavar="FILE", help="the words to predict (default: the most frequent)")
@@ -63,6 +62,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
+    from elmo_tf.formats.paths import local_path
     from elmo_tf.formats.text import format_of
     from elmo_training.devices import choose_devices
     from elmo_training.plan import Job
@@ -81,7 +81,7 @@ def run(flags: Flags) -> None:
         overrides.setdefault("elmo_tf.tokenizer", "characters")
     job = Job(
         files,
-        flags.output,
+        local_path(flags.output),
         flags.config,
         overrides,
         flags.parent,

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from elmo_tf.errors import InputError
 
-PARTIAL_FILES = ".*.partial"
-
 
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
@@ -26,12 +24,24 @@ def replacing(target: Path) -> Iterator[Path]:
         flush_to_disk(partial)
         partial.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+        raise InputError(
+            f"Cannot write {target}: {os.strerror(error.errno) if error.errno else error}."
+        ) from error
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        elif partial.exists():
-            partial.unlink()
+        _remove(partial)
+
+
+def remove_abandoned(target: Path) -> None:
+    """Removes what killed writers of `target` left behind. No other may be at work."""
+    for partial in target.parent.glob(f".{target.name}.*.partial"):
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()
 
 
 def flush_to_disk(file_or_folder: Path) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,13 +13,9 @@ import requests
 import tensorflow as tf
 
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.atomic import remove_abandoned, replacing
 
 TIMEOUT_SECONDS = 60
-
-
-def is_url(handle: object) -> bool:
-    return isinstance(handle, str) and bool(re.match(r"[A-Za-z][A-Za-z0-9]+://", handle))
 
 
 def is_http(url: str) -> bool:
@@ -49,8 +44,7 @@ def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
         ) from None
     with lock:
         if not entry.exists():
-            for abandoned in entry.parent.glob(f".{entry.name}.*"):
-                shutil.rmtree(abandoned)
+            remove_abandoned(entry)
             with replacing(entry) as partial:
                 partial.mkdir()
                 fetch(url, partial / "content")

@@ -17,6 +17,7 @@ from elmo_tf.formats.hdf5 import open_datasets
 from elmo_tf.formats.layouts import read_folder
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
 from elmo_tf.formats.options import read_json
+from elmo_tf.formats.paths import is_url
 from elmo_tf.formats.stored_model import SOFTMAX, StoredModel
 from elmo_tf.formats.vocabulary import read_vocabulary
 
@@ -58,7 +59,7 @@ def _open_handle(model: Handle | None, vocab_given: bool) -> StoredModel:
             f"{model} is only part of a model. Name its folder, or both files: options= and "
             "weights= in Python, --options-file and --weight-file in a command."
         )
-    if downloads.is_url(model):
+    if is_url(model):
         return _open_url(str(model), vocab_given)
     path = Path(model).expanduser()
     if path.is_dir():
@@ -120,7 +121,7 @@ def _fetch_model_folder(url: str, folder: Path) -> None:
 
 @contextlib.contextmanager
 def _local_file(handle: Handle) -> Iterator[Path]:
-    if downloads.is_url(handle):
+    if is_url(handle):
         with downloads.cached(str(handle), downloads.download) as path:
             yield path
     else:

@@ -8,6 +8,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.options import options_for, parse_options, write_json
+from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel, read_checked_arrays
 from elmo_tf.formats.vocabulary import write_vocabulary
 
@@ -32,7 +33,7 @@ def read_model_files(
 
 def write_model_folder(model: StoredModel, folder: str | os.PathLike) -> None:
     """Writes into a new or an empty folder, never over another model."""
-    folder = Path(folder).expanduser()
+    folder = local_path(folder)
     if not folder.exists():
         with replacing(folder) as partial:
             partial.mkdir()

@@ -47,14 +47,18 @@ def read_records(
     tokenizer: Tokenizer = "whitespace",
     text_format: str = "auto",
     encoding: str = "utf-8",
+    unique_keys: bool = True,
 ) -> Iterator[Record]:
-    """Streams a file's sentences. The tokenizer applies to lines of text only."""
+    """Streams a file's sentences. The tokenizer applies to lines of text only.
+
+    To keep FASTA keys unique, all of them must be remembered.
+    """
     name, lines = display_name(path), read_lines(path, encoding)
     text_format = format_of(path, text_format)
     if text_format == "conllu":
         records = _read_conllu(lines, name)
     elif text_format == "fasta":
-        records = _read_fasta(lines, name)
+        records = _read_fasta(lines, name, unique_keys)
     else:
         records = _read_text(_if_plain(lines, name) if text_format == "auto" else lines, tokenizer)
     for record in records:
@@ -118,7 +122,7 @@ def _read_conllu(lines: Lines, name: str) -> Iterator[Record]:
             _check_length(len(forms), name, first_line)
 
 
-def _read_fasta(lines: Lines, name: str) -> Iterator[Record]:
+def _read_fasta(lines: Lines, name: str, unique_keys: bool) -> Iterator[Record]:
     """Reads a token for each residue, in upper case, without a final `*`."""
     uses = {".": 1, "sentence_to_index": 1}  # HDF5 files cannot give these names to a record.
     key, first_line = None, 0
@@ -130,7 +134,7 @@ def _read_fasta(lines: Lines, name: str) -> Iterator[Record]:
                 residues = residues[:-1] if residues[-1:] == ["*"] else residues
                 yield Record(key, first_line, "".join(residues), residues)
             if number:
-                key = _unique_key(line[1:], uses, f"{name}, line {number}")
+                key = _unique_key(line[1:], uses if unique_keys else {}, f"{name}, line {number}")
                 first_line, residues = number, []
         elif line and not line.startswith(";"):
             letters = "".join(line.split()).upper()

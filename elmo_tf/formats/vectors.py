@@ -13,6 +13,7 @@ import numpy as np
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import holds_weights, new_file
+from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.text import Record
 
 Vectors = Iterable[tuple[Record, np.ndarray]]
@@ -33,9 +34,9 @@ def output_format_of(path: str, asked: str | None) -> str:
         if asked not in (None, "jsonl"):
             raise InputError(f"Only JSON lines can go to standard output, not {asked}.")
         return "jsonl"
-    if Path(path).exists() and not Path(path).is_file():
+    if local_path(path).exists() and not local_path(path).is_file():
         raise InputError(f"{path} is not a plain file. Name one, or - for standard output.")
-    if holds_weights(Path(path)):
+    if holds_weights(local_path(path)):
         raise InputError(f"{path} holds a model's weights. Choose another name for the output.")
     if output_format is None:
         raise InputError(
@@ -53,7 +54,7 @@ def write_vectors(
         return _write_json_lines(vectors, sys.stdout, keep_sentences)
     if sentence_keys and output_format != "jsonl":
         vectors = _keyed_by_sentence(vectors)
-    with replacing(Path(path)) as partial:
+    with replacing(local_path(path)) as partial:
         if output_format == "hdf5":
             _write_hdf5(vectors, partial, keep_sentences and not sentence_keys)
         elif output_format == "npz":

@@ -92,7 +92,9 @@ class CharCNN(keras.layers.Layer):
         self.check_width(character_ids)
         words = tf.reshape(tf.cast(character_ids, tf.int32), [-1, self.max_characters])
         features = self._in_groups_of_like_length(self._convolution(), words)
-        features = ACTIVATIONS[self.activation](features + tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype))
+        features = ACTIVATIONS[self.activation](
+            features + tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype)
+        )
         for highway in self.highways:
             features = highway(features)
         if self.projection is not None:

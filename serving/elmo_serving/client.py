@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
-from elmo_serving.limits import MAX_REQUEST_BYTES, MAX_ROWS
+from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.signatures import layer_output
 from elmo_tf.errors import ElmoError, InputError, ModelError
 from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
@@ -18,6 +18,8 @@ from elmo_tf.tokenizers import Tokenizer, checked_tokenizer
 
 # Sentences are sorted by length within a window, so that little of a reply is padding.
 TOKENS_PER_WINDOW = 16_384
+SENTENCES_PER_WINDOW = 4096
+ROWS_PER_REQUEST = 128  # max_batch_size in batching.config.
 POSITIONS_PER_REQUEST = 12_288
 BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
 
@@ -77,7 +79,7 @@ class Client(SentenceEncoder):
         version: int | None = None,
         timeout: float | None = 300.0,
         credentials: grpc.ChannelCredentials | None = None,
-        batch_size: int = MAX_ROWS,
+        batch_size: int = ROWS_PER_REQUEST,
         tokenizer: str | None = None,
     ) -> None:
         check_count("batch_size", batch_size)
@@ -124,17 +126,20 @@ class Client(SentenceEncoder):
         indices = layer_indices(layers, served.num_layers)
         names = ["elmo"] if layers == "mix" else [layer_output(index) for index in indices]
         numbered = enumerate(token_lists(sentences, self._tokenizer(served)))
-        windows = chunks(numbered, 8 * MAX_ROWS, lambda pair: len(pair[1]), TOKENS_PER_WINDOW)
+        windows = chunks(
+            numbered, SENTENCES_PER_WINDOW, lambda pair: len(pair[1]), TOKENS_PER_WINDOW
+        )
+        versions: set[int] = set()
         return (
             vectors if layers == "all" else vectors.mean(axis=0)
             for window in windows
-            for vectors in self._embed_window(dict(window), names, served.dim)
+            for vectors in self._embed_window(dict(window), names, served.dim, versions)
         )
 
     def _embed_window(
-        self, sentences: dict[int, list[str]], names: list[str], dim: int
+        self, sentences: dict[int, list[str]], names: list[str], dim: int, versions: set[int]
     ) -> Iterator[np.ndarray]:
-        """Yields `[outputs, tokens, dim]` for each sentence, in order."""
+        """Yields `[outputs, tokens, dim]` for each sentence, and notes the versions that answer."""
         vectors = {}
         for numbers in self._requests(sentences):
             rows = [sentences[number] for number in numbers]
@@ -142,8 +147,21 @@ class Client(SentenceEncoder):
             tokens = [
                 [token.encode() for token in row] + [b""] * (width - len(row)) for row in rows
             ]
-            inputs = {"tokens": tokens, "sequence_len": [len(row) for row in rows]}
-            outputs = self._predict("tokens", inputs, [*names, "sequence_len", "truncated"])
+            inputs = {
+                "tokens": np.array(tokens, object),
+                "sequence_len": [len(row) for row in rows],
+            }
+            outputs, version = self._predict(
+                "tokens", inputs, [*names, "sequence_len", "truncated"]
+            )
+            # word_emb holds the token's vector once, and layer 0 is that vector twice.
+            layers = [np.tile(outputs[n], 2) if n == layer_output(0) else outputs[n] for n in names]
+            versions.add(version)
+            if len(versions) > 1 or layers[0].shape[-1] != dim:
+                message = (
+                    f"{self._address} changed to version {version} during the job. Run it again."
+                )
+                raise ServerError(message, grpc.StatusCode.ABORTED)
             for index, (number, row) in enumerate(zip(numbers, rows, strict=True)):
                 if outputs["truncated"][index]:
                     raise InputError(
@@ -151,9 +169,7 @@ class Client(SentenceEncoder):
                         f"{outputs['sequence_len'][index]:,}. Split it, or export with a larger "
                         "--max-tokens."
                     )
-                parts = [outputs[name][index, : len(row)] for name in names]
-                # word_emb holds the token's vector once, and layer 0 is that vector twice.
-                vectors[number] = np.stack([np.tile(p, dim // p.shape[-1]) for p in parts])
+                vectors[number] = np.stack([layer[index, : len(row)] for layer in layers])
         for number in sentences:
             yield vectors.pop(number) if number in vectors else np.zeros((len(names), 0, dim), "f")
 
@@ -193,7 +209,7 @@ class Client(SentenceEncoder):
         if self._chosen_tokenizer:
             return self._chosen_tokenizer
         if served.version not in self._tokenizer_of_version:
-            outputs = self._predict(
+            outputs, _ = self._predict(
                 "serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"]
             )
             count = 2 if outputs["truncated"][0] else outputs["sequence_len"][0]
@@ -202,14 +218,16 @@ class Client(SentenceEncoder):
 
     def _predict(
         self, signature: str, inputs: dict[str, Any], outputs: list[str]
-    ) -> dict[str, np.ndarray]:
+    ) -> tuple[dict[str, np.ndarray], int]:
         request = predict_pb2.PredictRequest(
             model_spec={**self._model, "signature_name": signature},
             inputs={name: tf.make_tensor_proto(values) for name, values in inputs.items()},
             output_filter=outputs,
         )
         reply = self._call(self._stub.Predict, request)
-        return {name: tf.make_ndarray(reply.outputs[name]) for name in outputs}
+        return {
+            name: tf.make_ndarray(reply.outputs[name]) for name in outputs
+        }, reply.model_spec.version.value
 
     def _call(self, method: Callable[..., Any], request: Any) -> Any:
         try:

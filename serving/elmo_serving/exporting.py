@@ -14,10 +14,10 @@ from elmo_serving.signatures import build_graph
 from elmo_tf import Elmo, Embedder
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.atomic import flush_to_disk, replacing
-from elmo_tf.formats.downloads import is_url
 from elmo_tf.formats.export_manifest import Manifest, StoredArray, newest_version, write_manifest
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.options import options_for
+from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import (
     MIX,
     Slot,
@@ -61,14 +61,12 @@ def export(
     """
     precision = checked_precision(precision, STOCK_PRECISIONS)
     check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
-    if is_url(base_dir):
-        raise InputError(f"Export to a local folder, then copy its version to {base_dir}.")
-    if not isinstance(archive, bool) and Path(archive).exists():
+    base = local_path(base_dir)
+    if not isinstance(archive, bool) and local_path(archive).exists():
         raise InputError(f"{archive} exists, and an export is never overwritten.")
     stored, l2 = _stored_model(model, mix)
     stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(tokenizer or stored.tokenizer))
 
-    base = Path(base_dir).expanduser()
     try:
         base.mkdir(parents=True, exist_ok=True)
         # A server picks up any folder named by a number at once, complete or not.
@@ -82,7 +80,7 @@ def export(
             f"Cannot export to {base}: {getattr(error, 'strerror', error)}."
         ) from error
     if archive:
-        _write_archive(version, Path(f"{version}.tar.gz" if archive is True else archive))
+        _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))
     return version
 
 
@@ -163,7 +161,7 @@ def _write_warmup(signatures: Iterable[str], path: Path) -> None:
 
 def _publish(partial: Path, base: Path) -> Path:
     """Renaming onto a folder with files in it fails, so two exports at once get two versions."""
-    number = int(newest_version(os.listdir(base)) or 0)
+    number = int(newest_version(name.removesuffix(".tar.gz") for name in os.listdir(base)) or 0)
     while True:
         number += 1
         try:

@@ -25,5 +25,4 @@ def arguments(base: Path, model_name: str, port: int) -> list[str]:
         f"--model_base_path={base.resolve()}",
         "--enable_batching=true",
         f"--batching_parameters_file={settings / 'batching.config'}",
-        f"--monitoring_config_file={settings / 'monitoring.config'}",
     ]

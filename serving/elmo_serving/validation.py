@@ -9,7 +9,12 @@ import grpc
 import numpy as np
 import tensorflow as tf
 
-from elmo_serving.limits import MAX_POSITIONS, MAX_REQUEST_BYTES, MAX_ROWS
+from elmo_serving.limits import (
+    MAX_POSITIONS,
+    MAX_REQUEST_BYTES,
+    MAX_ROWS,
+    MAX_TEXT_BYTES_PER_POSITION,
+)
 from elmo_serving.versions import Servable
 from elmo_tf.tokenizers import count_tokens
 
@@ -60,7 +65,9 @@ def checked_call(request: Any, servable: Servable) -> Call:
         if len(lengths) != rows:
             raise Refusal(f"tokens has {rows} rows, but sequence_len has {len(lengths)}.")
     else:
-        rows = len(inputs["text"])
+        rows, most_bytes = len(inputs["text"]), most * MAX_TEXT_BYTES_PER_POSITION
+        if sum(map(len, inputs["text"])) > most_bytes:
+            raise Refusal(f"text has over {most_bytes:,} bytes. Split the request.")
         width = max(count_tokens(inputs["text"], servable.tokenizers[name]), default=0)
     width = min(width, servable.max_tokens)
     _check_positions(rows * width, most)

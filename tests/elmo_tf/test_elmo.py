@@ -53,7 +53,17 @@ def test_ids_with_bilm_tfs_markers_are_not_wrapped_twice(layer, standard):
 def test_ids_that_come_as_floats_are_not_rounded():
     layer = Elmo.from_preset(STANDARD, dtype="mixed_bfloat16")
     ids = CharacterIds()(tf.ragged.constant([["<S>", "a", "</S>"], ["b"]]))
-    assert_close(*(tf.cast(layer(tf.cast(ids, dtype)), tf.float32) for dtype in ("int32", "float32")), 0)
+    assert_close(
+        *(tf.cast(layer(tf.cast(ids, dtype)), tf.float32) for dtype in ("int32", "float32")), 0
+    )
+
+
+def test_a_layer_needs_a_bilm_of_its_own(layer):
+    for bilm, remedy in [("mini", "from_preset"), (layer.bilm, "num_outputs")]:
+        with pytest.raises(elmo_tf.InputError, match=remedy):
+            Elmo(bilm)
+    orphan = Elmo.from_preset(STANDARD).bilm
+    assert len(Elmo(orphan).trainable_weights) == 2
 
 
 def test_empty_batches(layer):

@@ -13,7 +13,7 @@ from google.protobuf import (
 )
 from tensorflow_serving.config import model_server_config_pb2
 
-from elmo_serving.limits import MAX_ROWS
+from elmo_serving.client import ROWS_PER_REQUEST
 from tests.support import ROOT
 
 SERVING = ROOT / "serving"
@@ -52,7 +52,10 @@ def parse(name, message):
 
 def test_configs():
     batching = parse("batching.config", "BatchingParameters")
-    assert (batching.max_batch_size.value, batching.pad_variable_length_inputs) == (MAX_ROWS, True)
+    assert (batching.max_batch_size.value, batching.pad_variable_length_inputs) == (
+        ROWS_PER_REQUEST,
+        True,
+    )
     assert parse("monitoring.config", "MonitoringConfig").prometheus_config.enable
 
 

@@ -180,12 +180,12 @@ def test_a_tuned_primed_normed_layer_keeps_it_all(tmp_path):
 
 
 def test_the_command_adds_a_version_in_bfloat16(cli, standard, tmp_path):
-    (tmp_path / "9").mkdir()
+    (tmp_path / "9.tar.gz").touch()
     assert (
         cli("export", tmp_path, "--model", STANDARD, "--precision", "bfloat16").out
         == f"{tmp_path}/10\n"
     )
-    assert sorted(os.listdir(tmp_path)) == ["10", "9"]
+    assert sorted(os.listdir(tmp_path)) == ["10", "9.tar.gz"]
     vectors = tf.saved_model.load(str(tmp_path / "10"))(tf.constant(["a b"]))
     assert vectors.dtype == tf.float32
     for actual in (vectors, elmo_tf.load(tmp_path).embed_pooled(["a b"])):

@@ -80,7 +80,7 @@ def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monk
     sentences = ["a"] * 1100 + ["b " * 100] * 200 + ["c" * 30_000] * 3
     assert_close(client.embed(sentences, "top"), standard.embed(sentences, "top"))
     calls = [call for (call,) in gate.batches if call.signature == "tokens"]
-    assert max(call.rows for call in calls) == 512
+    assert max(call.rows for call in calls) == 128
     assert max(sum(map(len, call.inputs["tokens"].flat)) for call in calls) <= 50_000
     assert {tuple(call.outputs) for call in calls} == {
         ("lstm_outputs2", "sequence_len", "truncated")
@@ -113,12 +113,13 @@ def test_embed_through_a_server(cli, server, standard, tmp_path):
         ({"text": strings([10**12], b"a")}, "limit is 512"),
         ({"text": strings([500], b"a" * 10**6)}, "stands for over"),
         ({"text": ["a " * 100] * 400}, "limit is 32,768"),
+        ({"text": ["a " * 2**20]}, "over 1,048,576 bytes"),
         ({"text": strings([1], b"a", b"b")}, "do not fit"),
         ({"text": [["a"]]}, "rank 1"),
         ({"tokens": strings([1, 10**12], b"a"), "sequence_len": [1]}, "limit is 32,768"),
         ({"tokens": [["a"]], "sequence_len": [1, 1]}, "sequence_len has 2"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_request_past_a_limit_is_refused_before_it_runs(server, gate, inputs, message):
     failure = send(server, "tokens" * ("tokens" in inputs), **inputs).exception()
@@ -172,8 +173,12 @@ def test_versions_change_under_load_and_stopping_drains(export, standard, tmp_pa
             statuses = lambda: server.versions.statuses  # noqa: E731
             wait_until(lambda: 2 in statuses() and statuses()[2].status.error_message)
             assert send(server, text=["a"]).result().model_spec.version.value == 1
+            job = Client(server.address).embed_iter(["a " * 100] * 200)
+            next(job)
             shutil.copytree(export, tmp_path / "2", dirs_exist_ok=True)
             wait_until(lambda: send(server, text=["a"]).result().model_spec.version.value == 2)
+            with pytest.raises(ServerError, match="changed to version 2"):
+                list(job)
         finally:
             done.set()
     assert [caller.exception() for caller in callers] == [None, None]

@@ -124,6 +124,8 @@ def test_mistakes(cli, job, tmp_path):
         ([*job, *output, "--config", "huge"], "mini, small"),
         ([*job, *output, "--dev", tmp_path / "none"], "Cannot read"),
         (["train", tmp_path / "blank.txt", *output], "no text"),
+        ([*job[:2], tmp_path / "typo", *output], "typo: it is missing"),
+        ([*job, "--output", "gs://bucket/run"], "local path"),
         (["train", *output], "Name the files"),
         ([*job, *output, "--from", STANDARD, "--n-layers", 3], "no flag can change it"),
     ]:
@@ -158,8 +160,13 @@ def test_reset_state_trains_on_what_score_measures(cli, job, scoring_model, tmp_
 
 
 def test_fine_tuning_weights_that_have_no_softmax(cli, job, standard, tmp_path):
-    cli(*job[:2], "--from", STANDARD, "--output", tmp_path, "--max-steps", 10, "--batch-size", 4)
-    tuned = elmo_tf.load(tmp_path)
+    parent = shutil.copytree(STANDARD, tmp_path / "parent")
+    command = *job[:2], "--from", parent, "--output", tmp_path / "run", "--batch-size", 4
+    cli(*command, "--max-steps", 10)
+    shutil.rmtree(parent)  # A resumed run no longer needs it.
+    warned = re.findall("warning: (.*)", cli(*command, "--max-steps", 9).err)
+    assert warned == ["The run's max_steps changes from 10 to 9."]
+    tuned = elmo_tf.load(tmp_path / "run")
     assert 0 < np.abs(tuned.embed(["the a"])[0] - standard.embed(["the a"])[0]).max() < 0.3
     assert tuned.score(["the a is l"])[0].perplexity < 27
 

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from elmo_tf.formats.vocabulary import SPECIAL_WORDS
 from elmo_tf.tokenizers import Tokenizer
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
+_FILES = "text", "offsets", "counts.json", "summary.json"
 _OFFSET = struct.Struct("<q")
 _SPAN = struct.Struct("<qq")
 
@@ -31,13 +33,20 @@ class TextFiles:
 
     def sentences(self) -> Iterator[list[str]]:
         for path in self.paths:
-            for record in read_records(path, self.tokenizer, self.text_format, self.encoding):
+            for record in read_records(
+                path, self.tokenizer, self.text_format, self.encoding, unique_keys=False
+            ):
                 if record.tokens:
                     yield record.tokens
 
     def fingerprint(self) -> str | None:
         """Changes whenever the sentences may have. A pipe has none, as it can be read only once."""
         digest = hashlib.sha256(f"{self.tokenizer} {self.encoding}".encode())
+        for path in self.paths:  # Not after hours spent on the files before it.
+            if path != "-" and (not os.access(path, os.R_OK) or Path(path).is_dir()):
+                raise InputError(
+                    f"Cannot read {path}: it is missing, a folder, or not yours to read."
+                )
         for path in self.paths:
             if path == "-" or not Path(path).is_file():
                 return None
@@ -56,7 +65,9 @@ class Corpus:
     fingerprint: str | None  # Of the files that they came from.
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def open(cls, folder: Path) -> Self | None:
+        if not all((folder / name).exists() for name in _FILES):
+            return None
         return cls(folder, **json.loads((folder / "summary.json").read_bytes()))
 
     @classmethod

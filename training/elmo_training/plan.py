@@ -5,17 +5,19 @@ import dataclasses
 import hashlib
 import math
 import shutil
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from elmo_tf.config import validated
-from elmo_tf.errors import InputError
-from elmo_tf.formats.atomic import PARTIAL_FILES, replacing
-from elmo_tf.formats.options import parse_options
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.handles import open_model
+from elmo_tf.formats.options import options_for, parse_options
 from elmo_tf.formats.stored_model import Arrays, StoredModel
 from elmo_tf.formats.vocabulary import Vocabulary, read_vocabulary
-from elmo_training.checkpoints import Checkpoint, read_checkpoint
+from elmo_training.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
 from elmo_training.corpus import Corpus, TextFiles
 from elmo_training.recipe import Recipe, overridden, read_config
 from elmo_training.starting_point import Parent, open_parent, starting_weights
@@ -54,11 +56,12 @@ class Plan:
     total_steps: int
 
 
-def make_plan(job: Job, devices: int) -> Plan:
+def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
+    """The chief prepares the corpus. Other workers plan after it, and only read."""
     saved = read_checkpoint(job.output)
-    if saved is None:
-        _check_unused(job.output)
-    parent = open_parent(job.parent, job.vocab_file, job.config) if job.parent else None
+    if saved and not saved.progress["step"]:
+        saved = None  # A run that never took a step has nothing to lose.
+    parent = _parent(job, saved)
     options = overridden(
         parent.options if parent else read_config(job.config or "mini"), job.overrides
     )
@@ -82,12 +85,12 @@ def make_plan(job: Job, devices: int) -> Plan:
     dev = _dev_sentences(job, TextFiles([], tokenizer, "auto", job.encoding))
 
     files = TextFiles(job.files, tokenizer, job.text_format, job.encoding)
-    with _prepared_corpus(files, job.output / CORPUS) as corpus:
+    with _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus:
         vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
         fixed["vocabulary"] = _described(vocabulary)
         fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
         _check_same(fixed, saved, job.output)
-    corpus = Corpus.open(job.output / CORPUS)
+    corpus = dataclasses.replace(corpus, folder=job.output / CORPUS)
 
     tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
     epoch = corpus.tokens + corpus.sentences  # A sentence's end is predicted too.
@@ -95,6 +98,8 @@ def make_plan(job: Job, devices: int) -> Plan:
     if saved:
         weights, progress = saved.weights, saved.progress
         softmax_only = saved.settings["softmax_only_steps"]
+        for name, then, now in _differences(saved.settings["recipe"], recipe.model_dump()):
+            warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
         weights = starting_weights(
@@ -103,21 +108,37 @@ def make_plan(job: Job, devices: int) -> Plan:
         progress = parent.adagrad_state if parent else {}
         new_softmax = base is not None and base.vocabulary is None
         softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
-    settings = {"fixed": fixed, "recipe": recipe.model_dump(), "softmax_only_steps": softmax_only}
+    settings = {
+        "fixed": fixed,
+        "recipe": recipe.model_dump(),
+        "parent": job.parent,
+        "parent_recipe": parent.options if parent else None,
+        "softmax_only_steps": softmax_only,
+    }
     model = StoredModel(architecture, weights, tokenizer, vocabulary)
     return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, total_steps)
 
 
-def _check_unused(folder: Path) -> None:
-    for path in sorted(folder.iterdir()):
-        is_ours = path.name in (LOGS, CORPUS) and path.is_dir()
-        if path.name == CORPUS and not (path / "summary.json").exists():
-            is_ours = False
-        if not is_ours and not path.name.startswith("."):
-            raise InputError(
-                f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; to "
-                "go on from a model in this one, add --from."
-            )
+def check_is_for_a_run(folder: Path) -> None:
+    """Refuses a folder that holds anything but a run, or the beginnings of one."""
+    if folder.is_dir() and not (folder / CHECKPOINT).exists():
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith(".") and not (path.name == CORPUS and Corpus.open(path)):
+                raise InputError(
+                    f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; "
+                    "to go on from a model in this one, add --from."
+                )
+
+
+def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
+    if job.parent is None:
+        return None
+    if saved is None or saved.settings["parent"] != job.parent:
+        return open_parent(job.parent, job.vocab_file, job.config)
+    # The run holds all that it took from its parent, which may be gone by now.
+    model = open_model(job.output)
+    recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
+    return Parent(model, recipe | options_for(model.architecture, model.tokenizer), {})
 
 
 def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
@@ -161,16 +182,15 @@ def _dev_sentences(job: Job, files: TextFiles) -> list[list[str]]:
 
 
 @contextlib.contextmanager
-def _prepared_corpus(files: TextFiles, folder: Path) -> Iterator[Corpus]:
+def _prepared_corpus(files: TextFiles, folder: Path, is_chief: bool) -> Iterator[Corpus]:
     """Yields the corpus of these files. It replaces an earlier one only if the block succeeds."""
-    fingerprint = files.fingerprint()
-    if fingerprint and (folder / "summary.json").exists():
-        corpus = Corpus.open(folder)
-        if corpus.fingerprint == fingerprint:
-            yield corpus
-            return
-    with replacing(folder) as partial:
-        yield Corpus.prepare(files, partial, fingerprint)
-        if folder.exists():
-            discarded = folder.rename(folder.with_name(PARTIAL_FILES.replace("*", "old-corpus")))
-            shutil.rmtree(discarded)
+    corpus, fingerprint = Corpus.open(folder), files.fingerprint() if is_chief else None
+    if corpus and (not is_chief or (fingerprint and corpus.fingerprint == fingerprint)):
+        yield corpus
+    elif not is_chief:
+        raise InputError(f"{folder} is missing here. All workers must share the run's folder.")
+    else:
+        with replacing(folder) as partial:
+            yield Corpus.prepare(files, partial, fingerprint)
+            if folder.exists():
+                shutil.rmtree(folder.rename(partial.with_name(f".{CORPUS}.old.partial")))

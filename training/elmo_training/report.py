@@ -1,5 +1,6 @@
 """What the user sees of a run: a progress bar, a few lines, and TensorBoard's curves."""
 
+import gc
 import sys
 import time
 import warnings
@@ -32,10 +33,11 @@ class Report:
         self._losses: list[float] = []
         self._point_at = time.monotonic()
 
+        kind = "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
         self._say(
             f"{plan.corpus.sentences:,} sentences, {plan.corpus.tokens:,} tokens, "
             f"{len(plan.vocabulary):,} words in the vocabulary. {plan.total_steps:,} steps of "
-            f"{self._tokens_per_step:,} tokens on {replicas} device{'s' * (replicas > 1)}."
+            f"{self._tokens_per_step:,} tokens on {replicas} {kind} device{'s' * (replicas > 1)}."
         )
         if recipe.sample_softmax and not sampled:
             self._say(
@@ -76,6 +78,7 @@ class Report:
         if self._is_chief and self._plan.dev:
             with warnings.catch_warnings(action="ignore", category=ElmoWarning):
                 perplexity = total_score(Embedder(model).score_iter(self._plan.dev)).perplexity
+            gc.collect()  # Or each evaluation's copy of the weights would linger on the device.
             self._plot("dev/perplexity", perplexity, step)
             tqdm.write(f"Step {step:,}: dev perplexity {perplexity:.2f}", sys.stdout)
             sys.stdout.flush()

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
-import shutil
+import json
 import signal
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,13 +16,14 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.errors import ElmoError, InputError
-from elmo_tf.formats.atomic import PARTIAL_FILES
+from elmo_tf.formats.atomic import remove_abandoned
+from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.precision import warn_if_slower
 from elmo_training.batches import batches
-from elmo_training.checkpoints import write_checkpoint
+from elmo_training.checkpoints import CHECKPOINT, write_checkpoint
 from elmo_training.devices import Devices
-from elmo_training.plan import LOGS, Job, Plan, make_plan
+from elmo_training.plan import CORPUS, LOGS, Job, Plan, check_is_for_a_run, make_plan
 from elmo_training.report import Report
 from elmo_training.trainer import Trainer
 
@@ -36,10 +38,11 @@ def train(job: Job, devices: Devices) -> None:
     strategy = devices.strategy
     with _sole_writer(job.output) if devices.is_chief else contextlib.nullcontext():
         try:
-            # The chief prepares the corpus, and the other workers then find it there.
-            plan = make_plan(job, strategy.num_replicas_in_sync) if devices.is_chief else None
+            replicas = strategy.num_replicas_in_sync
+            plan = make_plan(job, replicas) if devices.is_chief else None
             _wait_for_all(strategy)
-            plan = plan or make_plan(job, strategy.num_replicas_in_sync)
+            plan = plan or make_plan(job, replicas, is_chief=False)
+            _check_workers_agree(strategy, plan)
             with _signals_caught() as signalled:
                 _Run(job, plan, devices).train(deadline, signalled)
         except (
@@ -50,6 +53,10 @@ def train(job: Job, devices: Devices) -> None:
             raise TrainingError(
                 f"A worker was lost ({error.message.splitlines()[0][:120]}). Start all workers "
                 "again with the same command to resume."
+            ) from None
+        except tf.errors.ResourceExhaustedError:
+            raise TrainingError(
+                "A device ran out of memory. Lower --batch-size, --unroll-steps or --negatives."
             ) from None
 
 
@@ -112,14 +119,30 @@ class _Run:
             )
 
 
+def _from_all(strategy: tf.distribute.Strategy, number: int) -> list[int]:
+    own = strategy.experimental_distribute_values_from_function(
+        lambda _: tf.constant([number], tf.int64)
+    )
+    return strategy.gather(own, axis=0).numpy().tolist()
+
+
 def _wait_for_all(strategy: tf.distribute.Strategy) -> None:
-    ones = strategy.experimental_distribute_values_from_function(lambda _: tf.ones([]))
-    strategy.reduce("SUM", ones, axis=None).numpy()
+    _from_all(strategy, 0)
+
+
+def _check_workers_agree(strategy: tf.distribute.Strategy, plan: Plan) -> None:
+    start = json.dumps([plan.settings, int(plan.progress.get("step", 0))], sort_keys=True)
+    if len(set(_from_all(strategy, zlib.crc32(start.encode())))) > 1:
+        raise InputError(
+            "The workers would start from different settings or steps. Give each the same "
+            "command, and the same folder on a shared file system."
+        )
 
 
 @contextlib.contextmanager
 def _sole_writer(folder: Path) -> Iterator[None]:
     try:
+        check_is_for_a_run(folder)
         folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
     except filelock.Timeout:
@@ -127,8 +150,8 @@ def _sole_writer(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot train in {folder}: {error.strerror}.") from None
     with lock:
-        for abandoned in folder.glob(PARTIAL_FILES):
-            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
+        for name in (CHECKPOINT, CORPUS, OPTIONS, VOCABULARY, WEIGHTS):
+            remove_abandoned(folder / name)
         yield
 
 
