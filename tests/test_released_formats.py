@@ -1,0 +1,47 @@
+"""What users stored with a release must open in every later one. Never regenerate these samples."""
+
+import shutil
+
+import keras
+import tensorflow as tf
+
+import elmo_tf
+from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded
+
+RELEASED = DATA / "released"
+SENTENCES, MIXES = recorded(STANDARD, "mix")
+
+
+def test_model_folder_1():
+    elmo, expected = elmo_tf.load(RELEASED / "model-1"), elmo_tf.load(STANDARD, tokenizer="characters")
+    expected.prime(["the bank"])
+    assert_close(elmo.embed(["ab"], "all"), expected.embed(["ab"], "all"))
+    elmo.prime([])
+    assert_close(elmo.embed(SENTENCES, "mix"), MIXES)
+
+
+def test_export_1():
+    assert_close(elmo_tf.load(RELEASED / "export-1.tar.gz").embed(SENTENCES, "mix"), MIXES)
+
+
+def test_keras_layer_1():
+    model = keras.saving.load_model(RELEASED / "layer-1.keras")
+    vectors = model(tf.constant([" ".join(tokens) for tokens in SENTENCES[:2]]))
+    assert_close(vectors, [mix.mean(axis=0) for mix in MIXES[:2]])
+    assert len(model.trainable_weights) == 2
+
+
+def test_layer_cache_1(standard, tmp_path):
+    path = tmp_path / "cache.hdf5"
+    shutil.copy(RELEASED / "layer-cache-1.hdf5", path)
+    before = path.stat().st_ino
+    assert_close(standard.cache(["Yes"], path)[0], recorded(STANDARD)[1][1])
+    assert path.stat().st_ino == before
+
+
+def test_training_run_1(cli, tmp_path):
+    run = shutil.copytree(RELEASED / "run-1", tmp_path / "run")
+    flags = "--config", RELEASED / "run-1.json", "--output", run, "--max-steps", 6
+    assert "Resuming at step 3" in cli("train", RELEASED / "run-1.txt", *flags).err
+    actual, expected = read_arrays(run / "weights.hdf5"), read_arrays(RELEASED / "run-1-at-step-6.hdf5")
+    assert_close([actual[name] for name in expected], list(expected.values()), 1e-5)
