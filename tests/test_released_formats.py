@@ -13,7 +13,10 @@ SENTENCES, MIXES = recorded(STANDARD, "mix")
 
 
 def test_model_folder_1():
-    elmo, expected = elmo_tf.load(RELEASED / "model-1"), elmo_tf.load(STANDARD, tokenizer="characters")
+    elmo, expected = (
+        elmo_tf.load(RELEASED / "model-1"),
+        elmo_tf.load(STANDARD, tokenizer="characters"),
+    )
     expected.prime(["the bank"])
     assert_close(elmo.embed(["ab"], "all"), expected.embed(["ab"], "all"))
     elmo.prime([])
@@ -43,5 +46,8 @@ def test_training_run_1(cli, tmp_path):
     run = shutil.copytree(RELEASED / "run-1", tmp_path / "run")
     flags = "--config", RELEASED / "run-1.json", "--output", run, "--max-steps", 6
     assert "Resuming at step 3" in cli("train", RELEASED / "run-1.txt", *flags).err
-    actual, expected = read_arrays(run / "weights.hdf5"), read_arrays(RELEASED / "run-1-at-step-6.hdf5")
+    actual, expected = (
+        read_arrays(run / "weights.hdf5"),
+        read_arrays(RELEASED / "run-1-at-step-6.hdf5"),
+    )
     assert_close([actual[name] for name in expected], list(expected.values()), 1e-5)

@@ -39,7 +39,9 @@ def read_json(path: Path, source: object = None) -> dict[str, Any]:
 
 
 def check_version(found: object, newest: int, source: object) -> None:
-    if not isinstance(found, int) or found > newest:
+    if not isinstance(found, int):
+        raise ModelError(f"{source} has format_version {found!r:.40}, not a whole number.")
+    if found > newest:
         raise ModelError(
             f"{source} has format version {found}, and this release reads up to {newest}. "
             "Upgrade elmo-tf."

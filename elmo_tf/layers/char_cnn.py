@@ -1,20 +1,19 @@
 """The token encoder: a word's vector from its spelling alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from elmo_tf.errors import InputError
-from elmo_tf.layers.character_ids import FILL_ID, NUM_CHARACTERS
+from elmo_tf.layers.character_ids import NUM_CHARACTERS
+from elmo_tf.layers.convolution import strongest_responses
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.products import affine
 from elmo_tf.layers.sublayers import inherited
 
 ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh}
-WORDS_PER_GROUP = 128
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -91,10 +90,10 @@ class CharCNN(keras.layers.Layer):
     def call(self, character_ids: tf.Tensor) -> tf.Tensor:
         self.check_width(character_ids)
         words = tf.reshape(tf.cast(character_ids, tf.int32), [-1, self.max_characters])
-        features = self._in_groups_of_like_length(self._convolution(), words)
-        features = ACTIVATIONS[self.activation](
-            features + tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype)
-        )
+        embeddings = tf.pad(self.embeddings, [[1, 0], [0, 0]])  # Row 0 is for padding.
+        biases = tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype)
+        features = strongest_responses(words, embeddings, self.kernels, self.compute_dtype)
+        features = ACTIVATIONS[self.activation](features + biases)
         for highway in self.highways:
             features = highway(features)
         if self.projection is not None:
@@ -102,52 +101,6 @@ class CharCNN(keras.layers.Layer):
         vectors = tf.where(words[:, :1] > 0, features, tf.zeros([], features.dtype))
         shape = tf.concat([tf.shape(character_ids)[:-1], [self.projection_dim]], axis=0)
         return tf.reshape(vectors, shape)
-
-    def _convolution(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-        """A function from words and their greatest length to each filter's strongest response."""
-        embeddings = tf.pad(self.embeddings, [[1, 0], [0, 0]])  # Row 0 is for padding.
-        # Padded with zeros to one width, all filters make a single matrix.
-        widest = max(width for width, _ in self.filters)
-        kernels = [tf.pad(k, [[0, widest - k.shape[0]], [0, 0], [0, 0]]) for k in self.kernels]
-        kernel = tf.reshape(tf.concat(kernels, axis=-1), [-1, self.features])
-        embeddings, kernel = (tf.cast(part, self.compute_dtype) for part in (embeddings, kernel))
-        last_position = [self.max_characters - w for w, count in self.filters for _ in range(count)]
-
-        def strongest_responses(words: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-            # Windows past the longest word hold only fill, so the first stands for them all.
-            positions = tf.range(tf.minimum(longest + 1, self.max_characters))[:, None]
-            places = tf.minimum(positions + tf.range(widest), self.max_characters - 1)
-            windows = tf.transpose(tf.gather(words, places, axis=1), [1, 0, 2])
-            embedded = tf.gather(embeddings, windows)  # [positions, words, widest, embedding]
-            responses = tf.reshape(embedded, [-1, kernel.shape[0]]) @ kernel
-            responses = tf.reshape(responses, [tf.size(positions), -1, kernel.shape[1]])
-            # A filter does not count where it would hang over the token's end.
-            overhang = tf.cast(tf.where(positions > last_position, -np.inf, 0.0), responses.dtype)
-            return tf.reduce_max(responses + overhang[:, None], axis=0)
-
-        return strongest_responses
-
-    def _in_groups_of_like_length(
-        self, function: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], words: tf.Tensor
-    ) -> tf.Tensor:
-        """Applies `function(words, longest)` so that short words do not pay for long ones."""
-        is_spelling = (words != FILL_ID) & (words != 0)
-        lengths = tf.reduce_max(tf.where(is_spelling, tf.range(self.max_characters) + 1, 0), axis=1)
-        order = tf.argsort(lengths)
-        groups = tf.maximum(1, -(-tf.size(order) // WORDS_PER_GROUP))
-
-        def add_group(index: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            members = order[index * WORDS_PER_GROUP : (index + 1) * WORDS_PER_GROUP]
-            longest = tf.maximum(0, tf.reduce_max(tf.gather(lengths, members)))
-            return index + 1, done.write(index, function(tf.gather(words, members), longest))
-
-        done = tf.TensorArray(
-            self.compute_dtype, groups, element_shape=[None, self.features], infer_shape=False
-        )
-        _, done = tf.while_loop(
-            lambda index, _: index < groups, add_group, (0, done), parallel_iterations=2
-        )
-        return tf.gather(done.concat(), tf.math.invert_permutation(order))
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*input_shape[:-1], self.projection_dim)

@@ -63,10 +63,10 @@ class ProjectedLSTM(keras.layers.Layer):
         self.proj_clip = proj_clip
         self.return_state = return_state
 
-    def build(self, inputs_shape: tuple[int | None, ...]) -> None:
+    def build(self, inputs_shape: tuple[Any, ...]) -> None:
         features, size, gates = inputs_shape[-1], self.projection_dim, 4 * self.units
         # The original draws W_x and W_h as one Glorot matrix.
-        limit = (6 / ((features or 0) + size + gates)) ** 0.5
+        limit = (6 / (features + size + gates)) ** 0.5
         self.kernel = self.add_weight(
             (features, gates), keras.initializers.RandomUniform(-limit, limit), name="kernel"
         )

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.formats.vocabulary import Vocabulary
-from elmo_tf.layers.char_cnn import WORDS_PER_GROUP
 from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
+from elmo_tf.layers.convolution import WORDS_PER_GROUP
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
 from elmo_training.shuffle import shuffled_turns
