@@ -9,7 +9,7 @@ from benchmarks.harness import peak_mib, print_table
 
 def run(flags: Namespace) -> None:
     scratch, sentences, rows = flags.scratch, inputs.shuffled_sentences(flags.text), []
-    for count in (1300, 13_000):
+    for count in (700, 7000):
         lines = map(" ".join, itertools.islice(itertools.cycle(sentences), count))
         (scratch / "text.txt").write_text("\n".join(lines), "utf-8")
         model = inputs.random_model("original", scratch)
