@@ -64,7 +64,7 @@ def _compare(
     for title, text, sizes, repeats in [
         ("512 sentences", bulk, BATCH_SIZES, 1),
         ("One sentence", one, (1,), 5),
-        ("8 proteins", inputs.proteins(8, 200), (8,), 1),
+        ("8 proteins", inputs.proteins(8, 100), (8,), 1),
     ]:
         label, peer = _best_peer(peers, text, sizes)
         seconds = in_turns({label: peer} | own, flags.rounds * repeats, "time", sentences=text)

@@ -14,6 +14,7 @@ from elmo_tf.layers.char_cnn import CharCNN
 from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
 from elmo_tf.layers.lstm_stack import LSTMStack, StackState
 from elmo_tf.layers.token_mask import TokenMask
+from elmo_tf.row_counts import rounded_up
 
 BiLMState = tuple[StackState, StackState]
 _START, _END = 0, 1  # The markers come first among a batch's distinct words.
@@ -151,7 +152,7 @@ class BiLM(keras.layers.Layer):
         else:
             ids = tf.concat([character_ids(markers, width), tf.cast(tokens, tf.int32)], axis=0)
             spellings, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
-        vectors = self.token_encoder(tf.ensure_shape(spellings, [None, width]))
+        vectors = self.token_encoder(rounded_up(tf.ensure_shape(spellings, [None, width])))
         return tf.cast(vectors, tf.float32), word_of_token[2:]
 
     def call(self, tokens: tf.Tensor | tf.RaggedTensor) -> list[tf.Tensor]:

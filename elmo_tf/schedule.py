@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from elmo_tf.row_counts import rounded_up
+
 
 class Schedule(NamedTuple):
     words: tf.Tensor  # [nodes] the word that each node reads
@@ -36,46 +38,47 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
         time: tf.Tensor,
         running: tf.Tensor,  # [sentences left, 3]: next token, end, parent
         first_node: tf.Tensor,
+        ends: tf.TensorArray,
         nodes: tf.TensorArray,
         tokens: tf.TensorArray,
     ) -> tuple:
         token, end, parent = tf.unstack(running, 3, axis=1)
         word = tf.cast(tf.gather(words, token), tf.int64)
         keys, node = tf.unique(tf.cast(parent, tf.int64) * vocabulary_size + word)
+        keys = rounded_up(keys)
         running = tf.stack([token + 1, end, node if share_prefixes else parent], axis=1)
         return (
             time + 1,
             tf.gather(running, tf.where(token + 1 < end)[:, 0]),
             first_node + tf.size(keys),
+            ends.write(time, first_node + tf.size(keys)),
             nodes.write(time, keys),
-            tokens.write(
-                time, tf.stack([token, first_node + node, tf.fill(tf.shape(node), time)], axis=1)
-            ),
+            tokens.write(time, tf.stack([token, first_node + node], axis=1)),
         )
 
     roots = tf.zeros([count], tf.int32) if share_prefixes else tf.range(count)
-    *_, nodes, tokens = tf.while_loop(
+    *_, ends, nodes, tokens = tf.while_loop(
         lambda time, *_: time < steps,
         add_time,
         (
             0,
             tf.stack([splits[:-1], splits[1:], roots], axis=1),
             0,
+            tf.TensorArray(tf.int32, steps, element_shape=[]),
             tf.TensorArray(tf.int64, steps, element_shape=[None], infer_shape=False),
-            tf.TensorArray(tf.int32, steps, element_shape=[None, 3], infer_shape=False),
+            tf.TensorArray(tf.int32, steps, element_shape=[None, 2], infer_shape=False),
         ),
         shape_invariants=(
             tf.TensorShape([]),
             tf.TensorShape([None, 3]),
-            *[tf.TensorShape(None)] * 3,
+            *[tf.TensorShape(None)] * 4,
         ),
     )
     keys = nodes.concat()
-    token, node, time = tf.unstack(tokens.concat(), 3, axis=1)
-    last_nodes = tf.maximum(-1, tf.math.unsorted_segment_max(node, time, steps))
+    token, node = tf.unstack(tokens.concat(), 2, axis=1)
     return Schedule(
         words=tf.cast(keys % vocabulary_size, tf.int32),
         parents=tf.cast(keys // vocabulary_size, tf.int32),
-        time_splits=tf.concat([[0], last_nodes + 1], axis=0),
+        time_splits=tf.concat([[0], ends.stack()], axis=0),
         node_of_token=sentences.with_values(tf.gather(node, tf.math.invert_permutation(token))),
     )

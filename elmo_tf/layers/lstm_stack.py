@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from elmo_tf.layers.projected_lstm import LSTMState, ProjectedLSTM
 from elmo_tf.layers.sublayers import inherited
+from elmo_tf.row_counts import rounded_up
 from elmo_tf.schedule import Schedule
 
 StackState = tuple[LSTMState, ...]
@@ -119,7 +120,7 @@ class LSTMStack(keras.layers.Layer):
             for index, lstm in enumerate(self.lstms):
                 outputs, final = _run_times(
                     steps[index],
-                    lstm.weigh_inputs(inputs),
+                    lstm.weigh_inputs(rounded_up(inputs)),
                     input_of_node if index == 0 else None,
                     schedule.parents[nodes],
                     splits - splits[0],

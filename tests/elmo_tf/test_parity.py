@@ -88,6 +88,16 @@ def test_bilm_tf_fixture():
                 assert_close(vectors, np.concatenate(file[str(index)][()], axis=-1))
 
 
+def test_batches_whose_rows_are_rounded_up(standard):
+    sentences = [[f"w{n}", "a", str(n % 37)][: 1 + n % 3] for n in range(67)]
+    options, weights = read_json(STANDARD / "options.json"), read_arrays(STANDARD / "weights.hdf5")
+    expected = [numpy_elmo.layers(options, weights, tokens) for tokens in sentences]
+    assert_close(standard.embed(sentences, "all"), expected)
+    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=67).embed(sentences * 2)
+    alone = elmo_tf.load(STANDARD, stateful=True, batch_size=1).embed(sentences[-1:] * 2)
+    assert_close(carried[66::67], alone)
+
+
 def test_the_numpy_version_is_itself_right():
     options, weights = read_json(STANDARD / "options.json"), read_arrays(STANDARD / "weights.hdf5")
     sentences, expected = recorded(STANDARD)
