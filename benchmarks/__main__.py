@@ -18,6 +18,7 @@ def main() -> None:
     add("--corpus", nargs="+", default=[], help="at least ten files of tokenised text to train on")
     add("--peers", type=Path, default=Path(".peers"), help="the folder that `make peers` made")
     add("--architectures", nargs="+", default=["original", "small"], help="for embedding")
+    add("--peer-batch-sizes", nargs="+", type=int, default=[32, 64, 128], help="the best is used")
     add("--rounds", type=int, default=3, help="timed runs of each contender")
     add("--chart", type=Path, help="where embedding draws its chart")
     flags = parser.parse_args()

@@ -14,10 +14,8 @@ def draw(speeds: dict[str, dict[str, float]], architecture: str, path: Path) -> 
     for axes, (title, rates) in zip(panels, speeds.items(), strict=True):
         values = list(rates.values())
         bars = axes.barh(list(rates), values, color=COLOURS)
-        axes.bar_label(
-            bars, [f"{rate:,.0f} ({rate / values[0]:.1f}x)" for rate in values], padding=3
-        )
-        axes.set(xlim=(0, 1.7 * max(values)), xticks=[])
+        axes.bar_label(bars, [f"{rate:,.0f}" for rate in values], padding=3)
+        axes.set(xlim=(0, 1.25 * max(values)), xticks=[])
         axes.set_title(title, loc="left", fontsize=10)
         axes.tick_params(left=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)

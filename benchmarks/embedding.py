@@ -13,7 +13,6 @@ from elmo_tf.config import Architecture
 from elmo_training.recipe import read_config
 
 PEER = "simple-elmo"
-BATCH_SIZES = 32, 64, 128
 
 
 def run(flags: Namespace) -> None:
@@ -62,7 +61,7 @@ def _compare(
 
     speeds = {}
     for title, text, sizes, repeats in [
-        ("512 sentences", bulk, BATCH_SIZES, 1),
+        ("512 sentences", bulk, flags.peer_batch_sizes, 1),
         ("One sentence", one, (1,), 5),
         ("8 proteins", inputs.proteins(8, 100), (8,), 1),
     ]:
