@@ -34,6 +34,12 @@ def cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def mirrored():
+    """One for all tests: the collective ops of two strategies in one process collide."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture(scope="session")
 def standard():
     return elmo_tf.load(STANDARD)
 

@@ -159,12 +159,12 @@ def test_sequential_under_mixed_precision(policy):
         keras.config.set_dtype_policy("float32")
 
 
-def test_mirrored_strategy_trains_as_one_device_does():
+def test_mirrored_strategy_trains_as_one_device_does(mirrored):
     data = tf.data.Dataset.from_tensor_slices((["a b", "c d", "e f g", "h i j"], LABELS)).batch(4)
     results = []
     for strategy in (
         tf.distribute.get_strategy(),
-        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
+        mirrored,
     ):
         keras.utils.set_random_seed(0)
         with strategy.scope():

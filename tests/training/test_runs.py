@@ -76,9 +76,9 @@ def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_
 
 
 @pytest.mark.skipif(not cluster.is_available(), reason="needs a network namespace")
-def test_two_workers_that_lose_one_end_as_two_devices_do(cli, job, tmp_path):
+def test_two_workers_that_lose_one_end_as_two_devices_do(job, tmp_path):
     job = [*job, "--max-steps", "40"]
-    cli(*job, "--output", tmp_path / "devices", "--devices", 2)
+    subprocess.run([*COMMAND, *job, "--output", tmp_path / "devices", "--devices", "2"], check=True)
     command = [*COMMAND, *job, "--output", tmp_path / "workers", "--checkpoint-seconds", "0"]
     (status, errors), _ = cluster.run_workers(command, tmp_path / "workers" / "checkpoint.h5")
     assert status == 1

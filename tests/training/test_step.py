@@ -14,8 +14,7 @@ from tests.training.recorded_steps import check_recorded_steps
 
 @needs_reference
 @pytest.mark.parametrize("devices", [1, 2])
-def test_bilm_tfs_ten_steps(devices):
-    mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+def test_bilm_tfs_ten_steps(devices, mirrored):
     check_recorded_steps(mirrored if devices == 2 else tf.distribute.get_strategy())
 
 
