@@ -24,6 +24,8 @@ class Worker:
         **arguments: Any,
     ) -> None:
         setting = {} if onednn is None else {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
+        # Importing TensorFlow 2 sets this variable, and it would break TensorFlow 1.
+        environment = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
             [python, Path(__file__).parent / "workers" / f"{script}.py"],
@@ -31,7 +33,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
-            env=os.environ | setting,
+            env=environment | setting,
         )
         self.ask("__init__", **arguments)
 

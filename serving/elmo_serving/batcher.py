@@ -1,6 +1,7 @@
 """Merges concurrent calls. One sentence costs nearly as much as many: both read all the weights."""
 
 import threading
+import time
 
 import grpc
 import numpy as np
@@ -9,7 +10,8 @@ import tensorflow as tf
 from elmo_serving.limits import MAX_POSITIONS, MAX_ROWS, MAX_WAITING_REQUESTS
 from elmo_serving.validation import Call, Refusal
 
-GATHER_SECONDS = 0.01
+# Waiting for more calls may take this share of the last batch's time, up to a limit.
+GATHER_SHARE, MAX_GATHER_SECONDS = 0.25, 0.15
 _PER_ROW_OUTPUTS = "default", "sequence_len", "truncated"
 
 
@@ -38,16 +40,19 @@ class Batcher:
         self._thread.join()
 
     def _work(self) -> None:
-        while batch := self._next_batch():
+        patience = 0.0
+        while batch := self._next_batch(patience):
+            start = time.monotonic()
             _answer([call for call in batch if call.result.set_running_or_notify_cancel()])
+            patience = min(MAX_GATHER_SECONDS, GATHER_SHARE * (time.monotonic() - start))
             del batch  # It would keep a replaced version in memory.
 
-    def _next_batch(self) -> list[Call]:
+    def _next_batch(self, patience: float) -> list[Call]:
         with self._changed:
             # Callers who were just answered are likely to call again; a lone caller never waits.
             expected, self._running = self._running + len(self._waiting), 0
             self._changed.wait_for(lambda: self._waiting or self._closed)
-            self._changed.wait_for(lambda: len(self._waiting) >= expected, GATHER_SECONDS)
+            self._changed.wait_for(lambda: len(self._waiting) >= expected, patience)
             batch: list[Call] = []
             for call in self._waiting:
                 if not batch or _fits(call, batch):

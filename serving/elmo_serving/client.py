@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import grpc
@@ -20,6 +21,7 @@ from elmo_tf.tokenizers import Tokenizer, checked_tokenizer
 TOKENS_PER_WINDOW = 16_384
 SENTENCES_PER_WINDOW = 4096
 ROWS_PER_REQUEST = 128  # max_batch_size in batching.config.
+REQUESTS_AT_ONCE = 4  # The server can merge them, and compute one while another travels.
 POSITIONS_PER_REQUEST = 12_288
 BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
 
@@ -140,38 +142,40 @@ class Client(SentenceEncoder):
         self, sentences: dict[int, list[str]], names: list[str], dim: int, versions: set[int]
     ) -> Iterator[np.ndarray]:
         """Yields `[outputs, tokens, dim]` for each sentence, and notes the versions that answer."""
-        vectors = {}
-        for numbers in self._requests(sentences):
-            rows = [sentences[number] for number in numbers]
-            width = max(map(len, rows))
-            tokens = [
-                [token.encode() for token in row] + [b""] * (width - len(row)) for row in rows
-            ]
-            inputs = {
-                "tokens": np.array(tokens, object),
-                "sequence_len": [len(row) for row in rows],
-            }
-            outputs, version = self._predict(
-                "tokens", inputs, [*names, "sequence_len", "truncated"]
-            )
-            # word_emb holds the token's vector once, and layer 0 is that vector twice.
-            layers = [np.tile(outputs[n], 2) if n == layer_output(0) else outputs[n] for n in names]
-            versions.add(version)
-            if len(versions) > 1 or layers[0].shape[-1] != dim:
-                message = (
-                    f"{self._address} changed to version {version} during the job. Run it again."
-                )
-                raise ServerError(message, grpc.StatusCode.ABORTED)
-            for index, (number, row) in enumerate(zip(numbers, rows, strict=True)):
-                if outputs["truncated"][index]:
-                    raise InputError(
-                        f"Sentence {number} has {len(row):,} tokens, and the served model reads "
-                        f"{outputs['sequence_len'][index]:,}. Split it, or export with a larger "
-                        "--max-tokens."
-                    )
-                vectors[number] = np.stack([layer[index, : len(row)] for layer in layers])
+        vectors: dict[int, np.ndarray] = {}
+
+        def request(numbers: list[int]) -> None:
+            rows = {number: sentences[number] for number in numbers}
+            vectors.update(self._embed_rows(rows, names, dim, versions))
+
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            list(pool.map(request, self._requests(sentences)))
         for number in sentences:
             yield vectors.pop(number) if number in vectors else np.zeros((len(names), 0, dim), "f")
+
+    def _embed_rows(
+        self, rows: dict[int, list[str]], names: list[str], dim: int, versions: set[int]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        lengths = [len(row) for row in rows.values()]
+        tokens = np.full((len(rows), max(lengths)), b"", object)
+        for index, row in enumerate(rows.values()):
+            tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
+        inputs = {"tokens": tokens, "sequence_len": lengths}
+        outputs, version = self._predict("tokens", inputs, [*names, "sequence_len", "truncated"])
+        # word_emb holds the token's vector once, and layer 0 is that vector twice.
+        layers = [np.tile(outputs[n], 2) if n == layer_output(0) else outputs[n] for n in names]
+        versions.add(version)
+        if len(versions) > 1 or layers[0].shape[-1] != dim:
+            message = f"{self._address} changed to version {version} during the job. Run it again."
+            raise ServerError(message, grpc.StatusCode.ABORTED)
+        for index, (number, length) in enumerate(zip(rows, lengths, strict=True)):
+            if outputs["truncated"][index]:
+                raise InputError(
+                    f"Sentence {number} has {length:,} tokens, and the served model reads "
+                    f"{outputs['sequence_len'][index]:,}. Split it, or export with a larger "
+                    "--max-tokens."
+                )
+            yield number, np.stack([layer[index, :length] for layer in layers])
 
     def _requests(self, sentences: dict[int, list[str]]) -> Iterator[list[int]]:
         """Groups sentences of like length. Empty ones stay here: TF-Serving cannot pad them."""

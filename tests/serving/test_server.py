@@ -79,7 +79,7 @@ def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monk
     monkeypatch.setattr(client_module, "BYTES_PER_REQUEST", 50_000)
     sentences = ["a"] * 1100 + ["b " * 100] * 200 + ["c" * 30_000] * 3
     assert_close(client.embed(sentences, "top"), standard.embed(sentences, "top"))
-    calls = [call for (call,) in gate.batches if call.signature == "tokens"]
+    calls = [call for batch in gate.batches for call in batch if call.signature == "tokens"]
     assert max(call.rows for call in calls) == 128
     assert max(sum(map(len, call.inputs["tokens"].flat)) for call in calls) <= 50_000
     assert {tuple(call.outputs) for call in calls} == {
