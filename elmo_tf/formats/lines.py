@@ -25,16 +25,18 @@ def read_lines(
     path: str | os.PathLike,
     encoding: str = "utf-8",
     remedy: str = "Name the file's encoding with --encoding, such as cp1252 or utf-16.",
+    max_characters: int | None = None,
 ) -> Iterator[tuple[int, str]]:
     """Yields `(number from 1, line)` of a plain or compressed file, or of stdin for `-`."""
     name, number = display_name(path), 0
+    limit = max_characters or MAX_LINE_CHARACTERS
     try:
         with xopen(path, "rb", threads=0) as binary:
             file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
             mark = codecs.BOM_UTF8.decode(file.encoding, "replace")
             misread_mark = () if file.encoding.startswith("utf") else mark
             for number in itertools.count(1):
-                line = file.readline(MAX_LINE_CHARACTERS + 1)
+                line = file.readline(limit + 1)
                 if not line:
                     return
                 line = line.removesuffix("\n")
@@ -42,9 +44,9 @@ def read_lines(
                     raise InputError(f"{name} is marked as UTF-8, not {encoding}.")
                 if _NOT_TEXT.search(line):
                     raise UnicodeError
-                if len(line) > MAX_LINE_CHARACTERS:
+                if len(line) > limit:
                     raise InputError(
-                        f"{name}, line {number} has over {MAX_LINE_CHARACTERS:,} characters. "
+                        f"{name}, line {number} has over {limit:,} characters. "
                         "Put each sentence on a line of its own."
                     )
                 # Joined files have a byte order mark at the start of each part.

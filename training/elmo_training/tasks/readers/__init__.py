@@ -1,0 +1,1 @@
+"""Files of labelled examples, and of raw text to predict for."""
