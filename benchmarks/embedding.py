@@ -89,6 +89,8 @@ def _compare(
         }
         speeds[title] = {shown: tokens / median(seconds[key]) for shown, key in drawn.items()}
 
+    _compare_warm_cache(name, own["Embedder"], [bulk, one], sentences[512:], flags.rounds)
+
     expected = next(iter(vectors.values()))
     print_table(
         f"{name}: memory and accuracy",
@@ -99,6 +101,21 @@ def _compare(
         ],
     )
     return speeds
+
+
+def _compare_warm_cache(
+    name: str, worker: Worker, texts: list[list[list[str]]], other: list[list[str]], rounds: int
+) -> None:
+    rows = []
+    for text in texts:
+        after = [tokens for tokens in other if tokens not in text]
+        pairs = [
+            [worker.ask("time", sentences=text, after=seen) for seen in ((), after)]
+            for _ in range(rounds * (5 if len(text) == 1 else 1))
+        ]
+        rows.append([len(text), ratio(*zip(*pairs, strict=True))])
+    title = f"{name}: the Embedder, with the words of {len(other):,} other sentences cached"
+    print_table(title, ["Sentences", "Against no words cached"], rows)
 
 
 def _best_peer(

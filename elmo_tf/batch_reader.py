@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from elmo_tf.bilm import Activations, BiLM, BiLMState
 from elmo_tf.errors import ElmoWarning
+from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
+from elmo_tf.word_cache import WordCache
 
 
 class BatchReader:
@@ -15,30 +17,42 @@ class BatchReader:
         self._bilm = bilm
         self._warned_of_long_token = False
         self._graph = functools.cache(self._trace)
+        encode = tf.function(
+            lambda words: bilm._encode(character_ids(words, bilm.token_encoder.max_characters)),
+            input_signature=[tf.TensorSpec([None], tf.string)],
+            autograph=False,
+        )
+        self.word_cache = WordCache(lambda words: encode(tf.constant(words)).numpy())
 
     def __call__(
         self, batch: list[list[str]], state: BiLMState | None = None, read_ends: bool = False
     ) -> tuple[list[tf.Tensor], Activations]:
         """Returns each layer's `[all tokens, dim]`, and the activations that they come from."""
-        tokens = [token.encode() for sentence in batch for token in sentence]
-        self._warn_of_cut_tokens(tokens)
+        rows = {SENTENCE_START: 0, SENTENCE_END: 1}
+        tokens = [rows.setdefault(token, len(rows)) for sentence in batch for token in sentence]
+        words = [word.encode() for word in rows]
+        self._warn_of_cut_tokens(words[2:])
+        word_vectors = tf.constant(self.word_cache.vectors(words))
         lengths = tf.constant([len(sentence) for sentence in batch], tf.int64)
         graph = self._graph(state is not None, read_ends)
-        return graph(tf.constant(tokens, tf.string), lengths, state)
+        return graph(word_vectors, tf.constant(tokens, tf.int32), lengths, state)
 
     def start_state(self, rows: int) -> BiLMState:
         forward, backward = self._bilm.stacks
         return forward.start_state(rows), backward.start_state(rows)
 
     def _trace(self, with_state: bool, read_ends: bool) -> Any:
-        def read(tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None) -> tuple:
+        def read(
+            word_vectors: tf.Tensor, tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None
+        ) -> tuple:
             sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
-            activations = self._bilm.read(sentences, state, read_ends)
+            activations = self._bilm._read_encoded(word_vectors, sentences, state, read_ends)
             return activations.layers(read_ends), activations
 
         state = self.start_state(1) if with_state else ()
         return tf.function(read, autograph=False).get_concrete_function(
-            tf.TensorSpec([None], tf.string),
+            tf.TensorSpec([None, self._bilm.dim // 2]),
+            tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None], tf.int64),
             tf.nest.map_structure(lambda part: tf.TensorSpec([None, part.shape[1]]), state) or None,
         )

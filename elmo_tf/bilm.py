@@ -130,6 +130,16 @@ class BiLM(keras.layers.Layer):
         """
         word_vectors, word_of_token = self._encode_distinct_words(sentences.values)
         words = sentences.with_values(word_of_token)
+        return self._read_encoded(word_vectors, words, state, read_ends)
+
+    def _read_encoded(
+        self,
+        word_vectors: tf.Tensor,
+        words: tf.RaggedTensor,
+        state: BiLMState | None,
+        read_ends: bool,
+    ) -> Activations:
+        """`words` are rows of `word_vectors`, which begin with those of the two markers."""
         start, end = (tf.fill([words.nrows(), 1], marker) for marker in (_START, _END))
         readings = []
         for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
@@ -140,7 +150,7 @@ class BiLM(keras.layers.Layer):
                 steps, word_vectors, state[direction] if state else None
             )
             readings.append(Reading(layers, steps.node_of_token, final))
-        return Activations(tf.gather(word_vectors, word_of_token), *readings)
+        return Activations(tf.gather(word_vectors, words.values), *readings)
 
     def _encode_distinct_words(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """A word's vector does not depend on its context, so each is computed once."""
@@ -152,8 +162,12 @@ class BiLM(keras.layers.Layer):
         else:
             ids = tf.concat([character_ids(markers, width), tf.cast(tokens, tf.int32)], axis=0)
             spellings, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
-        vectors = self.token_encoder(rounded_up(tf.ensure_shape(spellings, [None, width])))
-        return tf.cast(vectors, tf.float32), word_of_token[2:]
+        return self._encode(spellings), word_of_token[2:]
+
+    def _encode(self, spellings: tf.Tensor) -> tf.Tensor:
+        """A vector for each word, then a few spare rows."""
+        spellings = tf.ensure_shape(spellings, [None, self.token_encoder.max_characters])
+        return tf.cast(self.token_encoder(rounded_up(spellings)), tf.float32)
 
     def call(self, tokens: tf.Tensor | tf.RaggedTensor) -> list[tf.Tensor]:
         mask = self.token_mask(tokens)

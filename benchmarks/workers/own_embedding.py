@@ -1,4 +1,4 @@
-"""This library through each of its three doors. Nothing is cached from one call to the next."""
+"""This library through each of its three doors. A timed call starts with no words cached."""
 
 import numpy as np
 import protocol
@@ -10,9 +10,10 @@ from elmo_tf.int8 import Int8Product
 
 class Own:
     def __init__(self, model, door="embedder", precision="float32"):
-        self.precision = precision
+        self.precision, self.word_cache = precision, None
         if door == "embedder":
-            self.embed = elmo_tf.load(model, precision).embed
+            elmo = elmo_tf.load(model, precision)
+            self.embed, self.word_cache = elmo.embed, elmo._read.word_cache
             return
         if door == "layer":
             spec = tf.TensorSpec([None], tf.string)
@@ -30,7 +31,12 @@ class Own:
     def vectors(self, sentences):
         return np.concatenate(self.embed(sentences)).tolist()
 
-    def time(self, sentences):
+    def time(self, sentences, after=()):
+        """With `after`, the cache starts with the words of that other text."""
+        if self.word_cache:
+            self.word_cache.clear()
+        if after:
+            self.word_cache.vectors(list({word.encode() for tokens in after for word in tokens}))
         return protocol.seconds(self.embed, sentences)
 
     def matmul_rate(self):
