@@ -1,0 +1,43 @@
+"""Print the perplexity of a Kneser-Ney n-gram model, to compare with that of `score`."""
+
+import json
+
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_model_flags,
+    add_text_flags,
+    add_tokenizer_flag,
+    number,
+    open_stored_model,
+)
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="the text to train on")
+    add("--test", required=True, metavar="FILE", help="the text to score, with --model's words")
+    add("--order", type=number(int, 1), default=3, metavar="N", help="default: 3")
+    add_model_flags(parser)
+    add_text_flags(parser)
+    add_tokenizer_flag(parser)
+
+
+def run(flags: Flags) -> None:
+    from elmo_tf.errors import ModelError
+    from elmo_training.analysis.files import TextFiles
+    from elmo_training.analysis.ngram import ngram_perplexity, read_within_limit
+
+    model = open_stored_model(flags)
+    if model.vocabulary is None:
+        raise ModelError(
+            "Perplexities compare only over one vocabulary, and this model has none. Name a model "
+            "that `score` takes."
+        )
+    test, train = (
+        read_within_limit(
+            TextFiles(files, model.tokenizer, flags.input_format, flags.encoding), flags.order
+        )
+        for files in ([flags.test], flags.files)
+    )
+    print(json.dumps(ngram_perplexity(train, test, model.vocabulary.words, flags.order)))

@@ -1,0 +1,46 @@
+"""Measure what each layer knows of parts of speech or of word senses."""
+
+import json
+
+from elmo_cli.flags import Flags, Parser, number
+
+
+def add_flags(parser: Parser) -> None:
+    kinds = parser.add_subparsers(dest="kind", required=True)
+    pos = kinds.add_parser("pos", help="parts of speech, by a linear classifier")
+    senses = kinds.add_parser("senses", help="word senses, by the nearest centroid")
+    for kind, form in [
+        (pos, "CoNLL-U, or columns of tokens and tags"),
+        (senses, "NAME.data.xml, with NAME.gold.key.txt beside it"),
+    ]:
+        kind.add_argument("--train", required=True, metavar="FILE", help=form)
+        kind.add_argument("--test", required=True, metavar="FILE", help="in the same format")
+        kind.add_argument("--model", help="a model, or a file of word vectors (default: mini)")
+    add = pos.add_argument
+    add("--max-tokens", type=number(int, 1), default=50_000, metavar="N", help="default: 50000")
+    add("--seed", type=number(int, 0), default=0, metavar="N", help="of the training sample")
+    add("--text-column", metavar="NAME", help="of the tokens: a name, or a number from 1")
+    add("--label-column", metavar="NAME", help="of the tags, such as xpos (default: upos)")
+    add("--encoding", default="utf-8", help="of both files (default: utf-8)")
+    senses.add_argument(
+        "--wordnet", metavar="PATH", help="index.sense or its folder (default: /usr/share/wordnet)"
+    )
+
+
+def run(flags: Flags) -> None:
+    from elmo_training.analysis.word_vectors import open_encoder
+
+    encoder = open_encoder(flags.model)
+    if flags.kind == "pos":
+        from elmo_training.analysis.pos_probe import probe_pos
+        from elmo_training.tasks.readers.options import ReadOptions
+
+        options = ReadOptions(
+            encoding=flags.encoding, text_column=flags.text_column, label_column=flags.label_column
+        )
+        scores = probe_pos(encoder, flags.train, flags.test, flags.max_tokens, flags.seed, options)
+    else:
+        from elmo_training.analysis.sense_probe import probe_senses
+
+        scores = probe_senses(encoder, flags.train, flags.test, flags.wordnet)
+    print(json.dumps(scores))

@@ -1,0 +1,52 @@
+"""Learn static word vectors from co-occurrence counts, or with word2vec."""
+
+import sys
+
+from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number
+
+_OPTIONS = {
+    "dim": "a vector's size (default: 100)",
+    "window": "tokens of context on each side (default: 5)",
+    "min_count": "rarer words get no vector (default: 3)",
+    "max_words": "the most words to keep (default: 200,000)",
+    "epochs": "with word2vec, passes over the text (default: 5)",
+}
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("method", type=str.lower, choices=["counts", "word2vec"], help="counts: PPMI, then SVD")
+    add("files", nargs="+", metavar="FILE", help="lines of text, CoNLL-U or FASTA, plain or gzip")
+    add("--output", required=True, metavar="FILE", help="in word2vec's text format; may end in .gz")
+    for name, text in _OPTIONS.items():
+        add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help=text)
+    add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+    add_text_flags(parser)
+    add_tokenizer_flag(parser)
+
+
+def run(flags: Flags) -> None:
+    from elmo_tf.errors import InputError
+    from elmo_training.analysis.files import TextFiles, checked_output
+    from elmo_training.analysis.word_vectors import MODEL_SUFFIXES, write_word_vectors
+
+    output = checked_output(flags.output, flags.files)
+    if output.name.lower().endswith(MODEL_SUFFIXES):
+        raise InputError(f"{output} would be taken for a model. End its name in .txt or .txt.gz.")
+    tokenizer = flags.tokenizer or "whitespace"
+    text = TextFiles(flags.files, tokenizer, flags.input_format, flags.encoding)
+    options = {name: vars(flags)[name] for name in _OPTIONS if vars(flags)[name] is not None}
+    if flags.method == "word2vec":
+        from elmo_training.analysis.word2vec import word2vec_vectors
+
+        vectors = word2vec_vectors(text, seed=flags.seed, **options)
+    elif flags.epochs:
+        raise InputError("--epochs is for word2vec. Counting has none.")
+    else:
+        from elmo_training.analysis.counts import count_vectors
+
+        vectors = count_vectors(text, seed=flags.seed, **options)
+    write_word_vectors(vectors, output)
+    print(
+        f"Wrote {len(vectors.words):,} vectors of size {vectors.dim} to {output}", file=sys.stderr
+    )

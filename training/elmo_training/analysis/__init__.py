@@ -1,0 +1,1 @@
+"""What a model has learned, and the methods that came before ELMo."""
