@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from elmo_tf.errors import InputError
 from elmo_training.tasks.examples import Labelled
 from elmo_training.tasks.readers.options import ReadOptions
 from elmo_training.tasks.readers.source import (
@@ -13,7 +12,7 @@ from elmo_training.tasks.readers.source import (
     peek,
     suffix_of,
 )
-from elmo_training.tasks.readers.tables import TABLE_SUFFIXES, Column, Row, read_columns
+from elmo_training.tasks.readers.tables import TABLE_SUFFIXES, Column, check_spellings, read_columns
 from elmo_training.tasks.readers.tokens import tokenize
 from elmo_training.tasks.readers.trees import read_trees, starts_a_tree
 
@@ -27,7 +26,7 @@ def read(path: FilePath, options: ReadOptions) -> list[Labelled]:
         return at_least_one(read_trees(lines, options.phrases), path)
     label = Column(LABEL_NAMES, "--label-column", options.label_column, is_label=True)
     rows = at_least_one(read_columns(lines, [_text_column(options), label]), path)
-    _check_spellings(rows)
+    check_spellings(rows)
     texts = tokenize((Line(place, text) for place, (text, _) in rows), options, allow_empty=False)
     return [Labelled(tokens, cells[1]) for tokens, (_, cells) in zip(texts, rows, strict=True)]
 
@@ -42,15 +41,3 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Labelled]:
 
 def _text_column(options: ReadOptions) -> Column:
     return Column(TEXT_NAMES, "--text-column", options.text_column)
-
-
-def _check_spellings(rows: list[Row]) -> None:
-    """Two spellings of one label would be learnt as two classes."""
-    spellings: dict[str, str] = {}
-    for place, (_, label) in rows:
-        earlier = spellings.setdefault(label.lower().removesuffix(".0"), label)
-        if label != earlier:
-            raise InputError(
-                f"{place}: the label {label[:40]!r} is {earlier[:40]!r} in an earlier row. "
-                "Spell each label one way."
-            )

@@ -1,6 +1,7 @@
 """The documents, sentences and words of CoNLL-2012 files, which hold roles and coreference."""
 
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,7 +75,11 @@ def _sentences(lines: Iterator[Line]) -> Iterator[Sentence]:
 
 
 def _checked(sentence: Sentence) -> Sentence:
-    width = max(len(cells) for _, cells in sentence)
+    widest = max(len(cells) for _, cells in sentence)
+    for _, cells in sentence:
+        if len(cells) == widest - 1 and cells[-1] == "_":  # LitBank leaves the last cell empty.
+            cells.append("-")
+    width = statistics.mode(len(cells) for _, cells in sentence)
     first = 1 if sentence[0][1][_NUMBER] == "1" else 0
     for expected, (place, cells) in enumerate(sentence, first):
         if cells[_NUMBER] != str(expected):
@@ -82,8 +87,6 @@ def _checked(sentence: Sentence) -> Sentence:
                 f"{place}: expected word {expected} in the third column, found "
                 f"{cells[_NUMBER][:40]!r}. In CoNLL-2012 one blank line ends each sentence."
             )
-        if len(cells) == width - 1 and cells[-1] == "_":  # LitBank leaves the last cell empty.
-            cells.append("-")
         if len(cells) != width:
             raise InputError(f"{place} has {len(cells)} columns, and its sentence has {width}.")
         if cells[_WORD] == "[WORD]":

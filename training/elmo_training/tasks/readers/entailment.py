@@ -14,7 +14,7 @@ from elmo_training.tasks.readers.source import (
     peek,
     suffix_of,
 )
-from elmo_training.tasks.readers.tables import Column, Row, read_columns
+from elmo_training.tasks.readers.tables import Column, Row, check_spellings, read_columns
 from elmo_training.tasks.readers.tokens import tokenize
 
 _SENTENCES = [Column(("sentence1", "premise")), Column(("sentence2", "hypothesis"))]
@@ -26,9 +26,10 @@ def read(path: FilePath, options: ReadOptions) -> list[Pair]:
     rows = list(read_columns(lines_of(path, options), [*_SENTENCES, label]))
     # Hugging Face's copies number the three labels from 0, and write -1 for "-".
     undecided = "-1" if {cells[2] for _, cells in rows} == {"-1", "0", "1", "2"} else "-"
-    rows = at_least_one((row for row in rows if row[1][2] != undecided), path)
+    rows = [(place, [*pair, name.lower()]) for place, (*pair, name) in rows if name != undecided]
+    check_spellings(at_least_one(rows, path))
     pairs = zip(_pairs(rows, options, allow_empty=False), rows, strict=True)
-    return [pair._replace(label=cells[2].lower()) for pair, (_, cells) in pairs]
+    return [pair._replace(label=cells[2]) for pair, (_, cells) in pairs]
 
 
 def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Pair]:

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,14 +106,11 @@ def _questions(
 
 def _answered(question: Question, entry: _Entry) -> Question:
     place, context, _ = entry
-    texts, starts = [], []
-    for answer in _answers(entry):
-        texts.append(member(answer, "text", str, place))
-        if not starts:  # The others only count in scoring.
-            starts.append(member(answer, "answer_start", int, place))
-    if not texts:
+    answers = _answers(entry)
+    if not answers:
         return question._replace(answers=[])
-    text, start = texts[0], starts[0]
+    texts = [member(answer, "text", str, place) for answer in answers]
+    text, start = texts[0], member(answers[0], "answer_start", int, place)
     if start < 0 or not text.strip() or not context.startswith(text, start):
         raise InputError(
             f"{place}: the answer is {text[:40]!r}, but from character {start} the context has "
@@ -122,7 +119,7 @@ def _answered(question: Question, entry: _Entry) -> Question:
     return question._replace(answers=texts, span=_span(question.passage, start, start + len(text)))
 
 
-def _answers(entry: _Entry) -> Iterable[Any]:
+def _answers(entry: _Entry) -> list[Any]:
     place, _, fields = entry
     answers = fields.get("answers")
     if fields.get("is_impossible") is True:

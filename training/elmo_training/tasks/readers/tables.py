@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,7 +44,9 @@ class Column(NamedTuple):
         found = self.candidates(header)
         if len(found) == 1:
             return found[0]
-        remedy = f"Give its name or number with {self.flag}." if self.flag else "Name one so."
+        remedy = (
+            f"Give its name or number with {self.flag}." if self.flag else "Rename the columns."
+        )
         raise InputError(
             f"{place}: expected one column {self.chosen or self.usual_names[0]!r}, and "
             f"{len(found) or 'none'} of {list(header)!r:.200} could be it. {remedy}"
@@ -60,6 +63,19 @@ def read_columns(lines: Iterator[Line], columns: list[Column]) -> Iterator[Row]:
         if any(column.is_label and not cell for column, cell in zip(columns, cells, strict=True)):
             raise InputError(f"{place}: the label is empty. Fill it in, or remove the row.")
         yield place, cells
+
+
+def check_spellings(rows: Iterable[Row]) -> None:
+    """Two spellings of one label, in the last cell, would be learnt as two classes."""
+    spellings: dict[str, str] = {}
+    for place, (*_, label) in rows:
+        plain = unicodedata.normalize("NFKC", label).lower().removesuffix(".0").rstrip(".")
+        earlier = spellings.setdefault(plain, label)
+        if label != earlier:
+            raise InputError(
+                f"{place}: the label {label[:40]!r} is {earlier[:40]!r} in an earlier row. "
+                "Spell each label one way."
+            )
 
 
 def _json_rows(lines: Iterable[Line], columns: list[Column]) -> Iterator[Row]:

@@ -31,6 +31,7 @@ _WORD_ID = re.compile(r"[0-9]{1,9}([-.][0-9]+)?")
 class _Layout(NamedTuple):
     width: int
     numbered: bool  # Whether the first column counts the sentence's words.
+    tabbed: bool
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
@@ -50,6 +51,8 @@ def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
     distinct = {tag.text for sentence in tags for tag in sentence}
     _check_plausible(distinct, tables, display_name(path))
     are_spans = marks_spans(distinct)
+    if not are_spans and not has_header and not options.label_column:
+        _refuse_spans_elsewhere(tables)
     return [
         Tagged(
             [cells[token] for _, cells in rows],
@@ -82,17 +85,16 @@ def _layout(sentences: list[list[Line]]) -> _Layout:
             f"them, not {sample[0].text[:40]!r}."
         )
     numbers = sum(bool(_WORD_ID.fullmatch(cells[0])) for cells in rows)
-    return _Layout(width, numbered=width > 2 and numbers >= 0.9 * len(rows) - (len(rows) > 2))
+    slack = 0.1 * len(rows) + (len(rows) > 2)  # For mistakes and a header.
+    tabs = sum("\t" in line.text.strip() for line in sample)
+    return _Layout(width, width > 2 and numbers >= len(rows) - slack, 2 * tabs > len(rows))
 
 
 def _rows(lines: list[Line], layout: _Layout) -> list[Row]:
     rows: list[Row] = []
     for place, text in lines:
         cells = conll_cells(text)
-        # In tweets "#" and "#this" are tokens, so there a comment must not look like a row.
-        is_remark = text.startswith("# ") and (len(cells) != layout.width or "=" in text)
-        is_remark |= text.startswith("# ") and "\t" not in text and "\t" in lines[-1].text
-        if cells[0].startswith("#") if layout.numbered else is_remark and not rows:
+        if _is_comment(text, cells, layout):
             continue
         if len(cells) != layout.width:
             raise InputError(
@@ -104,15 +106,23 @@ def _rows(lines: list[Line], layout: _Layout) -> list[Row]:
     return rows
 
 
+def _is_comment(text: str, cells: list[str], layout: _Layout) -> bool:
+    if layout.numbered:
+        return cells[0].startswith("#")
+    # In tweets "#" and "#this" are tokens, so a comment must not look like a row.
+    unlike_a_row = len(cells) != layout.width or (layout.tabbed and "\t" not in text.rstrip())
+    return text.startswith("# ") and (unlike_a_row or "=" in text)
+
+
 def _columns(
     header: list[str] | None, layout: _Layout, options: ReadOptions, place: str
 ) -> tuple[int, int]:
     """The positions of the token and the tag."""
-    if header is None and layout == (len(_CONLLU), True):
+    if header is None and layout.numbered and layout.width == len(_CONLLU):
         header = _CONLLU
     elif header is None:
         header = [f"column {number}" for number in range(1, layout.width + 1)]
-        header[layout.numbered] = "token"
+        header[1 if layout.numbered else 0] = "token"
         if not layout.numbered or layout.width <= 5:  # In wider files the third is a lemma.
             header[2 if layout.numbered else -1] = "tag"
     token = Column(_TOKEN_NAMES, "--text-column", options.text_column).position(header, place)
@@ -135,9 +145,22 @@ def _numbered_words(rows: list[Row]) -> list[Row]:
     return words
 
 
+def _refuse_spans_elsewhere(tables: list[list[Row]]) -> None:
+    """Nothing else would show that words or remarks were being learnt as tags."""
+    sample = [cells for rows in tables[:200] for _, cells in rows]
+    for number, column in enumerate(zip(*sample, strict=True), 1):
+        if "O" in column and marks_spans(set(column)):
+            raise InputError(
+                f"{tables[0][0][0]}: the tags seem to be in column {number}. Give the columns' "
+                "numbers with --text-column and --label-column."
+            )
+
+
 def _check_plausible(tags: set[str], tables: list[list[Row]], name: str) -> None:
     if tags <= {"_", "-"}:
         raise InputError(f"{name} has no tags in that column. Choose another with --label-column.")
+    if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for tag in tags):
+        raise InputError(f"{name} has quotes around its tags. Save it without quoting.")
     if len(tables) > 3 and all(len(rows) == 1 for rows in tables):
         raise InputError(
             f"{name} has a blank line after every token. Leave one only after each sentence."
