@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from elmo_tf.bilm import Activations, BiLM, BiLMState
 from elmo_tf.errors import ElmoWarning
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
+from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
 from elmo_tf.word_cache import WordCache
 
 
@@ -18,7 +18,7 @@ class BatchReader:
         self._warned_of_long_token = False
         self._graph = functools.cache(self._trace)
         encode = tf.function(
-            lambda words: bilm._encode(character_ids(words, bilm.token_encoder.max_characters)),
+            lambda words: bilm._encode(bilm.token_encoder.ids(words)),
             input_signature=[tf.TensorSpec([None], tf.string)],
             autograph=False,
         )
@@ -51,13 +51,15 @@ class BatchReader:
 
         state = self.start_state(1) if with_state else ()
         return tf.function(read, autograph=False).get_concrete_function(
-            tf.TensorSpec([None, self._bilm.dim // 2]),
+            tf.TensorSpec([None, self._bilm.token_encoder.projection_dim]),
             tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None], tf.int64),
             tf.nest.map_structure(lambda part: tf.TensorSpec([None, part.shape[1]]), state) or None,
         )
 
     def _warn_of_cut_tokens(self, tokens: list[bytes]) -> None:
+        if self._bilm.token_encoder.max_characters is None:
+            return
         room = self._bilm.token_encoder.max_characters - 2
         longest = max(tokens, key=len, default=b"")
         if len(longest) > room and not self._warned_of_long_token:

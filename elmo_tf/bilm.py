@@ -3,19 +3,21 @@
 Shapes: B sentences, T tokens, P the size of one direction. `(tokens)` is a ragged axis.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import keras
 import tensorflow as tf
 
 from elmo_tf import schedule, string_batches
+from elmo_tf.assembly import Stack, layers_for
 from elmo_tf.config import Architecture
-from elmo_tf.layers.char_cnn import CharCNN
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
-from elmo_tf.layers.lstm_stack import LSTMStack, StackState
+from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
+from elmo_tf.layers.token_encoder import TokenEncoder
 from elmo_tf.layers.token_mask import TokenMask
 from elmo_tf.row_counts import rounded_up
 
+StackState = Any  # Each kind of stack has its own: nested tensors, a row for each sentence.
 BiLMState = tuple[StackState, StackState]
 _START, _END = 0, 1  # The markers come first among a batch's distinct words.
 
@@ -29,7 +31,7 @@ class Reading(NamedTuple):
 
 
 class Activations(NamedTuple):
-    token_vectors: tf.Tensor  # [all tokens, P]
+    token_vectors: tf.Tensor  # [all tokens, 2P]: what each direction read
     forward: Reading
     backward: Reading
 
@@ -42,7 +44,7 @@ class Activations(NamedTuple):
         tokens = slice(1, -1 if ends_were_read else None)
         ahead = self.forward.nodes[:, tokens].values
         behind = self.backward.nodes[:, tokens][:, ::-1].values
-        return [tf.concat([self.token_vectors] * 2, axis=-1)] + [
+        return [self.token_vectors] + [
             tf.concat([tf.gather(forward, ahead), tf.gather(backward, behind)], axis=-1)
             for forward, backward in zip(self.forward.layers, self.backward.layers, strict=True)
         ]
@@ -50,18 +52,18 @@ class Activations(NamedTuple):
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
 class BiLM(keras.layers.Layer):
-    """A token encoder that feeds a forward and a backward stack of LSTMs.
+    """A token encoder that feeds a forward and a backward stack, in the paper of LSTMs.
 
     It takes tokens (`[B, T]` strings padded with `""`, or ragged) or character ids
     (`[B, T, max_characters]`), and returns a list of masked `[B, T, 2P]` tensors. The first is the
-    token's vector twice; each later one is a layer's `[forward; backward]`.
+    token's vector as each direction reads it; each later one is a layer's `[forward; backward]`.
     """
 
     def __init__(
         self,
-        token_encoder: CharCNN,
-        forward_stack: LSTMStack,
-        backward_stack: LSTMStack,
+        token_encoder: TokenEncoder,
+        forward_stack: Stack,
+        backward_stack: Stack,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
@@ -74,46 +76,30 @@ class BiLM(keras.layers.Layer):
         string_batches.allow_in_current_strategy()
 
     @classmethod
-    def _from_architecture(cls, architecture: Architecture, dtype: Any = None) -> Self:
-        cnn, lstm = architecture.char_cnn, architecture.lstm
-        encoder = CharCNN(
-            cnn.filters,
-            lstm.projection_dim,
-            cnn.embedding.dim,
-            cnn.activation,
-            cnn.n_highway,
-            cnn.max_characters_per_token,
-            dtype=dtype,
-            name="token_encoder",
-        )
-        sizes = lstm.n_layers, lstm.dim, lstm.projection_dim
-        forward, backward = (
-            LSTMStack(
-                *sizes,
-                lstm.cell_clip,
-                lstm.proj_clip,
-                lstm.use_skip_connections,
-                dtype=dtype,
-                name=n,
-            )
-            for n in ("forward", "backward")
-        )
-        bilm = cls(encoder, forward, backward, dtype=dtype)
+    def _from_architecture(
+        cls, architecture: Architecture, dtype: Any = None, words: Sequence[str] = ()
+    ) -> Self:
+        bilm = cls(*layers_for(architecture, words, dtype), dtype=dtype)
         bilm.build()
         return bilm
 
     @property
-    def stacks(self) -> tuple[LSTMStack, LSTMStack]:
+    def stacks(self) -> tuple[Stack, Stack]:
         return self.forward_stack, self.backward_stack
 
     @property
     def num_layers(self) -> int:
-        """The number of representations: the token's, and one for each LSTM layer."""
+        """The number of representations: the token's, and one for each layer of a stack."""
         return self.forward_stack.num_layers + 1
 
     @property
     def dim(self) -> int:
         return 2 * self.forward_stack.projection_dim
+
+    @property
+    def _lookup_tables(self) -> list[Any]:
+        """The resources that an export must track: none, as a word table's words are constants."""
+        return []
 
     def build(self, input_shape: Any = None) -> None:
         for part in (self.token_encoder, *self.stacks):
@@ -141,33 +127,33 @@ class BiLM(keras.layers.Layer):
     ) -> Activations:
         """`words` are rows of `word_vectors`, which begin with those of the two markers."""
         start, end = (tf.fill([words.nrows(), 1], marker) for marker in (_START, _END))
-        readings = []
+        inputs, readings = self.token_encoder.for_directions(word_vectors), []
         for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
             steps = schedule.plan(
                 tf.concat(text if read_ends else text[:2], axis=1), share_prefixes=state is None
             )
             layers, final = self.stacks[direction].follow(
-                steps, word_vectors, state[direction] if state else None
+                steps, inputs[direction], state[direction] if state else None
             )
             readings.append(Reading(layers, steps.node_of_token, final))
-        return Activations(tf.gather(word_vectors, words.values), *readings)
+        return Activations(tf.gather(tf.concat(inputs, axis=-1), words.values), *readings)
 
     def _encode_distinct_words(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """A word's vector does not depend on its context, so each is computed once."""
-        width = self.token_encoder.max_characters
-        markers = tf.constant([SENTENCE_START, SENTENCE_END])
+        encoder, markers = self.token_encoder, tf.constant([SENTENCE_START, SENTENCE_END])
         if tokens.dtype == tf.string:
             words, word_of_token = tf.unique(tf.concat([markers, tokens], axis=0))
-            spellings = character_ids(words, width)
+            ids = encoder.ids(words)
         else:
-            ids = tf.concat([character_ids(markers, width), tf.cast(tokens, tf.int32)], axis=0)
-            spellings, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
-        return self._encode(spellings), word_of_token[2:]
+            ids = tf.concat([encoder.ids(markers), tf.cast(tokens, tf.int32)], axis=0)
+            ids, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
+        return self._encode(ids), word_of_token[2:]
 
-    def _encode(self, spellings: tf.Tensor) -> tf.Tensor:
+    def _encode(self, ids: tf.Tensor) -> tf.Tensor:
         """A vector for each word, then a few spare rows."""
-        spellings = tf.ensure_shape(spellings, [None, self.token_encoder.max_characters])
-        return tf.cast(self.token_encoder(rounded_up(spellings)), tf.float32)
+        if width := self.token_encoder.max_characters:
+            ids = tf.ensure_shape(ids, [None, width])
+        return tf.cast(self.token_encoder(rounded_up(ids)), tf.float32)
 
     def call(self, tokens: tf.Tensor | tf.RaggedTensor) -> list[tf.Tensor]:
         mask = self.token_mask(tokens)

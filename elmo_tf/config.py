@@ -52,6 +52,25 @@ class CharCNNOptions(Section):
     def features(self) -> int:
         return sum(count for _, count in self.filters)
 
+    @property
+    def reader_parameters(self) -> int:
+        return sum((width * self.embedding.dim + 1) * count for width, count in self.filters)
+
+
+class CharLSTMOptions(Section):
+    embedding: CharacterEmbedding
+    dim: Size  # Cells in each direction.
+    max_characters_per_token: Annotated[int, Field(ge=3, le=1024)]
+    n_highway: Annotated[int, Field(ge=0, le=64)] = 0
+
+    @property
+    def features(self) -> int:
+        return 2 * self.dim
+
+    @property
+    def reader_parameters(self) -> int:
+        return 2 * (self.embedding.dim + self.dim + 1) * 4 * self.dim
+
 
 class LSTMOptions(Section):
     dim: Size
@@ -67,10 +86,56 @@ class LSTMOptions(Section):
             raise ValueError(f"projection_dim, {self.projection_dim}, exceeds dim, {self.dim}")
         return self
 
+    @property
+    def parameters(self) -> int:
+        cells, size = self.dim, self.projection_dim
+        return self.n_layers * ((2 * size + 1) * 4 * cells + cells * size * (cells != size))
+
+
+class TransformerOptions(Section):
+    dim: Size  # The width of the feed-forward networks.
+    projection_dim: Size
+    n_layers: Annotated[int, Field(ge=1, le=64)] = 1
+    n_heads: Size
+    window: Annotated[int, Field(ge=2, le=1024)]
+
+    @pydantic.model_validator(mode="after")
+    def _heads_share_a_vector(self) -> Self:
+        if self.projection_dim % self.n_heads:
+            raise ValueError(
+                f"n_heads, {self.n_heads}, does not divide projection_dim, {self.projection_dim}"
+            )
+        return self
+
+    @property
+    def parameters(self) -> int:
+        size = self.projection_dim
+        attention = 4 * (size + 1) * size + self.window * self.n_heads
+        feed_forward, norm = (2 * size + 1) * self.dim + size, 2 * size
+        return self.n_layers * (attention + feed_forward + 2 * norm) + norm
+
 
 class Architecture(Section):
-    char_cnn: CharCNNOptions
-    lstm: LSTMOptions
+    """With neither way to read characters, the token encoder is a table of words, as in bilm-tf."""
+
+    char_cnn: CharCNNOptions | None = None
+    char_lstm: CharLSTMOptions | None = None
+    lstm: LSTMOptions | None = None
+    transformer: TransformerOptions | None = None
+    separate_directions: bool = False  # Each has its own token encoder and softmax.
+
+    @pydantic.model_serializer(mode="wrap")
+    def _only_what_it_has(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Other tools test for keys, and stored digests cover this very text."""
+        return {name: value for name, value in dump(self).items() if value}
+
+    @pydantic.model_validator(mode="after")
+    def _one_of_each_part(self) -> Self:
+        if self.char_cnn and self.char_lstm:
+            raise ValueError("it has both char_cnn and char_lstm; keep one")
+        if bool(self.lstm) == bool(self.transformer):
+            raise ValueError("it needs one of lstm and transformer, and only one")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
@@ -82,15 +147,37 @@ class Architecture(Section):
         return self
 
     @property
+    def characters(self) -> CharCNNOptions | CharLSTMOptions | None:
+        return self.char_cnn or self.char_lstm
+
+    @property
+    def reads_words(self) -> bool:
+        return self.characters is None
+
+    @property
+    def stack(self) -> LSTMOptions | TransformerOptions:
+        stack = self.lstm or self.transformer
+        assert stack is not None
+        return stack
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether it departs from the paper's character CNN, LSTMs and shared weights."""
+        return not (self.char_cnn and self.lstm) or self.separate_directions
+
+    @property
     def parameters(self) -> int:
-        cnn, cells, size = self.char_cnn, self.lstm.dim, self.lstm.projection_dim
-        encoder = (
-            (261 + sum(width * count for width, count in cnn.filters)) * cnn.embedding.dim
-            + cnn.features * (1 + 2 * cnn.n_highway * (cnn.features + 1))
-            + (cnn.features + 1) * size * (cnn.features != size)
-        )
-        lstm = (2 * size + 1) * 4 * cells + cells * size * (cells != size)
-        return encoder + 2 * self.lstm.n_layers * lstm
+        """Without a word table, whose length is that of a vocabulary."""
+        encoder, size = 0, self.stack.projection_dim
+        if characters := self.characters:
+            features = characters.features
+            encoder = (
+                261 * characters.embedding.dim
+                + characters.reader_parameters
+                + 2 * characters.n_highway * (features + 1) * features
+                + (features + 1) * size * (features != size)
+            )
+        return encoder * (1 + self.separate_directions) + 2 * self.stack.parameters
 
 
 AnySection = TypeVar("AnySection", bound=Section)

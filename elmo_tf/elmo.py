@@ -9,15 +9,16 @@ import tensorflow as tf
 
 from elmo_tf.bilm import BiLM
 from elmo_tf.errors import InputError
+from elmo_tf.formats.array_shapes import MIX
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.options import check_version
-from elmo_tf.formats.stored_model import MIX
+from elmo_tf.layers import CharCNN, LSTMStack
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask
 from elmo_tf.sentences import check_count
 from elmo_tf.tokenizers import checked_tokenizer, split_in_graph
 
-FORMAT_VERSION = 1  # Of the layer's config and weights in a .keras file.
+FORMAT_VERSION = 2  # Of the layer's config and weights in a .keras file. Only variants need 2.
 
 
 _owner_of_bilm: weakref.WeakValueDictionary[int, "Elmo"] = weakref.WeakValueDictionary()
@@ -103,14 +104,15 @@ class Elmo(keras.layers.Layer):
         *,
         options: Handle | None = None,
         weights: Handle | None = None,
+        vocab: Handle | None = None,
         **kwargs: Any,
     ) -> Self:
         """Builds the layer on any model that `elmo_tf.load` opens.
 
         The tokenizer is the model's own by default. So are the mix and its layer norm, where the
-        model is an export.
+        model is an export. `vocab` names the words of a word table that is stored without them.
         """
-        stored = open_model(model, options, weights)
+        stored = open_model(model, options, weights, vocab)
         layer = cls(
             stored.build_bilm(kwargs.get("dtype")),
             num_outputs,
@@ -171,9 +173,11 @@ class Elmo(keras.layers.Layer):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def get_config(self) -> dict[str, Any]:
+        parts = self.bilm.token_encoder, *self.bilm.stacks
+        is_variant = not all(isinstance(part, CharCNN | LSTMStack) for part in parts)
         return {
             **super().get_config(),
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if is_variant else 1,
             "bilm": keras.layers.serialize(self.bilm),
             "num_outputs": len(self.mixes),
             "trainable_bilm": self.bilm.trainable if self.trainable else self.trainable_bilm,

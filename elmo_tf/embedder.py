@@ -12,10 +12,11 @@ from elmo_tf import tokenizers
 from elmo_tf.batch_reader import BatchReader
 from elmo_tf.bilm import Activations, BiLMState
 from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.array_shapes import MIX, SOFTMAX, softmax_names
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel, arrays_of, named_variables
+from elmo_tf.formats.stored_model import StoredModel, arrays_of, named_variables
 from elmo_tf.language_model import Score, Softmax, Substitute
 from elmo_tf.layer_cache import CachedLayers, cached_layers
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
@@ -49,7 +50,7 @@ def load(
         precision: `"float32"`, `"bfloat16"` or `"int8"`.
         tokenizer: How strings are split: `"whitespace"`, `"words"` or `"characters"`. By default,
             as when the model was trained.
-        vocab: The vocabulary file, for a softmax that is stored without one.
+        vocab: The vocabulary file, for a softmax or a word table that is stored without one.
         stateful: Carry each batch row's state on to the next batch, as the original does.
         batch_size: The most sentences in a batch. With `stateful`, the exact number (default 64).
         options, weights: The two original files, in place of `model`.
@@ -63,6 +64,14 @@ def load(
     return Embedder(stored, precision, stateful, batch_size)
 
 
+def _check_has_state(model: StoredModel, option: str) -> None:
+    if model.architecture.lstm is None:
+        raise ModelError(
+            f"{option} sets the state of LSTMs, and this model is a transformer, which reads each "
+            "sentence by itself. Leave it out."
+        )
+
+
 class Embedder(SentenceEncoder):
     """A loaded model. Make one with `elmo_tf.load`."""
 
@@ -73,6 +82,8 @@ class Embedder(SentenceEncoder):
         stateful: bool = False,
         batch_size: int | None = None,
     ) -> None:
+        if stateful:
+            _check_has_state(model, "stateful")
         self._precision = precision
         self._bilm = model.build_bilm("float32" if precision == "int8" else precision)
         if precision == "int8":
@@ -181,6 +192,7 @@ class Embedder(SentenceEncoder):
 
         The text is read as one stream from zeros, so `prime([])` undoes priming.
         """
+        _check_has_state(self._model, "prime")
         state = tf.nest.map_structure(tf.zeros_like, self._read.start_state(1))
         for tokens in token_lists(sentences, self.tokenizer):
             state = self._read([tokens], state, read_ends=True)[1].state
@@ -218,8 +230,9 @@ class Embedder(SentenceEncoder):
                 "vocab= in Python, --vocab_file in a command."
             )
         if self._softmax is None:
-            weights, biases = (self._model.arrays[name] for name in SOFTMAX)
-            self._softmax = Softmax(weights, biases, self._model.vocabulary)
+            arrays, names = self._model.arrays, softmax_names(self._model.architecture)
+            softmaxes = [(arrays[weights], arrays[biases]) for weights, biases in names]
+            self._softmax = Softmax(softmaxes, self._model.vocabulary)
         return self._softmax
 
     def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:

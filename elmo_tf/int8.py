@@ -8,13 +8,16 @@ import os
 import threading
 
 import flatbuffers
+import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from elmo_tf.bilm import BiLM
+from elmo_tf.layers import Highway, ProjectedLSTM
 from elmo_tf.layers.products import replace_product
+from elmo_tf.layers.transformer_block import TransformerBlock
 
 ROWS_AT_ONCE = 256  # An interpreter keeps the buffers of its largest call.
 _INPUTS, _WEIGHTS, _OUTPUTS = range(3)
@@ -22,13 +25,21 @@ _INPUTS, _WEIGHTS, _OUTPUTS = range(3)
 
 def quantise(bilm: BiLM) -> None:
     """For inference in this process only: the products have no gradient and cannot be exported."""
-    lstms = [lstm for stack in bilm.stacks for lstm in stack.lstms]
-    kernels = [k for lstm in lstms for k in (lstm.kernel, lstm.recurrent_kernel, lstm.projection)]
-    for highway in bilm.token_encoder.highways:
-        kernels += [highway.carry_kernel, highway.transform_kernel]
-    for kernel in kernels:
-        if kernel is not None:
-            replace_product(kernel, Int8Product(kernel.numpy()))
+    for layer in bilm._flatten_layers():
+        for kernel in _large_kernels(layer):
+            if kernel is not None:
+                replace_product(kernel, Int8Product(kernel.numpy()))
+
+
+def _large_kernels(layer: keras.layers.Layer) -> list[keras.Variable | None]:
+    match layer:
+        case Highway():
+            return [layer.carry_kernel, layer.transform_kernel]
+        case ProjectedLSTM():
+            return [layer.kernel, layer.recurrent_kernel, layer.projection]
+        case TransformerBlock():
+            return list(layer.kernels.values())
+    return []
 
 
 class Int8Product:

@@ -44,22 +44,29 @@ class Substitute(NamedTuple):
 
 
 class Softmax:
-    """Predicts the next word of either direction from the top LSTM layer's output."""
+    """Predicts the next word of either direction from the top layer's output."""
 
-    def __init__(self, weights: np.ndarray, biases: np.ndarray, vocabulary: Vocabulary) -> None:
-        self._weights, self._biases = tf.constant(weights), tf.constant(biases)
+    def __init__(
+        self, softmaxes: list[tuple[np.ndarray, np.ndarray]], vocabulary: Vocabulary
+    ) -> None:
+        """Takes the weights and biases that the directions share, or those of each."""
+        constants = [(tf.constant(weights), tf.constant(biases)) for weights, biases in softmaxes]
+        self._of_direction = constants[0], constants[-1]
         self._vocabulary = vocabulary
 
-    def _logits(self, outputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(outputs, self._weights, transpose_b=True), self._biases)
+    def _logits(self, direction: int, outputs: tf.Tensor) -> tf.Tensor:
+        weights, biases = self._of_direction[direction]
+        return tf.nn.bias_add(tf.matmul(outputs, weights, transpose_b=True), biases)
 
     def scores(self, sentences: list[list[str]], activations: Activations) -> list[Score]:
         ahead = [[*tokens, SENTENCE_END] for tokens in sentences]
         behind = [[*reversed(tokens), SENTENCE_START] for tokens in sentences]
         lengths = [len(targets) for targets in ahead]
         totals = []
-        for reading, targets in [(activations.forward, ahead), (activations.backward, behind)]:
+        directions = [(activations.forward, ahead), (activations.backward, behind)]
+        for direction, (reading, targets) in enumerate(directions):
             log_probabilities = self._log_probabilities(
+                direction,
                 tf.gather(reading.layers[-1], reading.nodes.values),
                 self._vocabulary.ids(word for words in targets for word in words),
             )
@@ -68,11 +75,14 @@ class Softmax:
             )
         return [Score(*score) for score in zip(*totals, lengths, strict=True)]
 
-    def _log_probabilities(self, outputs: tf.Tensor, targets: list[int]) -> np.ndarray:
+    def _log_probabilities(
+        self, direction: int, outputs: tf.Tensor, targets: list[int]
+    ) -> np.ndarray:
         rows = max(32, LOGITS_PER_CHUNK // len(self._vocabulary))
         losses = [
             tf.nn.sparse_softmax_cross_entropy_with_logits(
-                targets[start : start + rows], self._logits(outputs[start : start + rows])
+                targets[start : start + rows],
+                self._logits(direction, outputs[start : start + rows]),
             )
             for start in range(0, len(targets), rows)
         ]
@@ -83,8 +93,8 @@ class Softmax:
         length = len(activations.token_vectors)
         # Each direction's last output before it has seen the word.
         before = [(activations.forward, position), (activations.backward, length - 1 - position)]
-        outputs = tf.stack([reading.layers[-1][reading.nodes[0, at]] for reading, at in before])
-        logits = tf.reduce_mean(self._logits(outputs), axis=0).numpy()
+        outputs = [reading.layers[-1][reading.nodes[0, at]][None] for reading, at in before]
+        logits = ((self._logits(0, outputs[0]) + self._logits(1, outputs[1]))[0] / 2).numpy()
         logits[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
         best = tf.math.top_k(tf.nn.softmax(logits), min(k, len(logits) - len(SPECIAL_WORDS)))
         return [

@@ -82,8 +82,8 @@ def cached_layers(
 ) -> CachedLayers:
     digest = _digest(model, precision, sentences)
     if not path.exists() or _stored_digest(path) != digest:
-        lstm, splits = model.architecture.lstm, np.cumsum([0, *map(len, sentences)])
-        shape = splits[-1], lstm.n_layers + 1, 2 * lstm.projection_dim
+        stack, splits = model.architecture.stack, np.cumsum([0, *map(len, sentences)])
+        shape = splits[-1], stack.n_layers + 1, 2 * stack.projection_dim
         with replacing(path) as partial, new_file(partial) as file:
             file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest})
             file["row_splits"] = splits
@@ -98,6 +98,8 @@ def _digest(model: StoredModel, precision: str, sentences: Iterable[list[str]]) 
     for name in sorted(model.arrays):
         if not name.startswith(("softmax/", "mix/")):
             digest.update(np.ascontiguousarray(model.arrays[name]).data)
+    if model.architecture.reads_words:
+        digest.update(json.dumps(model.table_words).encode())
     for tokens in sentences:
         digest.update(json.dumps(tokens).encode())
     return digest.hexdigest()

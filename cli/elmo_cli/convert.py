@@ -23,13 +23,14 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
+    from elmo_tf.formats.array_shapes import SOFTMAX, softmax_names
     from elmo_tf.formats.model_folder import write_model_folder
-    from elmo_tf.formats.stored_model import SOFTMAX
 
     if not (flags.model or flags.options_file or flags.weight_file):
         raise InputError("Name a source and a folder, such as: elmo-tf convert model.zip model")
     model = open_stored_model(flags)
     if flags.half_softmax and model.has(SOFTMAX):
-        model.arrays[SOFTMAX[0]] = model.arrays[SOFTMAX[0]].astype("float16")
+        for weights, _ in softmax_names(model.architecture):
+            model.arrays[weights] = model.arrays[weights].astype("float16")
     write_model_folder(model, flags.folder)
     print(f"Wrote {flags.folder}", file=sys.stderr)

@@ -27,9 +27,9 @@ _OVERRIDES = [
     ("--clip-norm --all-clip-norm-val", "all_clip_norm_val", float, "of the whole gradient"),
     ("--dropout", "dropout", float, "on each LSTM's input and the top output"),
     ("--seed", "seed", int, "of the weights, the order, dropout and sampling"),
-    ("--lstm-dim", "lstm.dim", int, "the cell's size"),
+    ("--lstm-dim", "lstm.dim", int, "the cell's size, or a transformer's feed-forward width"),
     ("--projection-dim", "lstm.projection_dim", int, "half a vector's size"),
-    ("--n-layers", "lstm.n_layers", int, "LSTM layers"),
+    ("--n-layers", "lstm.n_layers", int, "layers in each direction"),
     ("--n-highway", "char_cnn.n_highway", int, "highway layers"),
     ("--max-characters", "char_cnn.max_characters_per_token", int, "bytes read of a token, plus 2"),
 ]
@@ -40,7 +40,11 @@ def add_flags(parser: Parser) -> None:
     add("files", nargs="*", metavar="FILE", help="text, CoNLL-U or FASTA; - for standard input")
     add("--train-prefix", metavar="GLOB", help="more files, as a pattern")
     add("--output", "--save-dir", required=True, metavar="DIR", help="the run's folder")
-    add("--config", help="mini (default), small, medium, original, or a bilm-tf options.json")
+    add(
+        "--config",
+        help="mini (default), small, medium, original; the variants mini-char-lstm, mini-words, "
+        "mini-transformer and mini-taglm; or a bilm-tf options.json",
+    )
     add("--from", dest="parent", metavar="MODEL", help="a model to fine-tune")
     add("--vocab-file", metavar="FILE", help="the words to predict (default: the most frequent)")
     add("--dev", metavar="FILE", help="held-out text, for the perplexity at each checkpoint")

@@ -8,11 +8,14 @@ import tensorflow as tf
 
 from elmo_tf.config import Section, validated
 from elmo_tf.errors import ModelError
+from elmo_tf.formats.array_shapes import read_checked_arrays
 from elmo_tf.formats.options import check_version, parse_options, read_json, write_json
-from elmo_tf.formats.stored_model import StoredModel, read_checked_arrays
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.formats.vocabulary import read_vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "assets.extra/elmo_tf.json"
+TABLE_WORDS = "assets.extra/vocab.txt"  # For `load`. The graph has its own constants.
 
 
 class StoredArray(Section):
@@ -21,7 +24,7 @@ class StoredArray(Section):
 
 
 class Manifest(Section):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     options: dict
     arrays: dict[str, StoredArray]
     mix_layer_norm: bool
@@ -68,4 +71,9 @@ def read_export(export: Path, source: object) -> StoredModel:
 
     shapes = {name: array.shape for name, array in manifest.arrays.items()}
     arrays = read_checked_arrays(architecture, shapes, read, source)
-    return StoredModel(architecture, arrays, tokenizer, mix_layer_norm=manifest.mix_layer_norm)
+    model = StoredModel(architecture, arrays, tokenizer, mix_layer_norm=manifest.mix_layer_norm)
+    if architecture.reads_words:
+        return model.with_vocabulary(
+            read_vocabulary(export / TABLE_WORDS), f"The table of {source}"
+        )
+    return model

@@ -12,13 +12,14 @@ from elmo_tf import presets
 from elmo_tf.errors import ElmoWarning, InputError, ModelError
 from elmo_tf.formats import downloads
 from elmo_tf.formats.archives import unpack
+from elmo_tf.formats.array_shapes import SOFTMAX, WORD_TABLE
 from elmo_tf.formats.export_manifest import newest_version
 from elmo_tf.formats.hdf5 import open_datasets
 from elmo_tf.formats.layouts import read_folder
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
 from elmo_tf.formats.options import read_json
 from elmo_tf.formats.paths import is_url
-from elmo_tf.formats.stored_model import SOFTMAX, StoredModel
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.vocabulary import read_vocabulary
 
 Handle = str | os.PathLike
@@ -114,7 +115,7 @@ def _fetch_model_folder(url: str, folder: Path) -> None:
     read_json(folder / OPTIONS)
     downloads.download(f"{url}/{WEIGHTS}", folder / WEIGHTS)
     with open_datasets(folder / WEIGHTS, url) as datasets, contextlib.suppress(ModelError):
-        if SOFTMAX[0] in datasets:
+        if SOFTMAX[0] in datasets or WORD_TABLE in datasets:
             downloads.download(f"{url}/{VOCABULARY}", folder / "download")
             (folder / "download").rename(folder / VOCABULARY)
 

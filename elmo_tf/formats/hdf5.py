@@ -46,7 +46,8 @@ def _is_numeric_dataset(file: h5py.File, name: str, link: Any, source: object) -
 
 def holds_weights(path: Path) -> bool:
     with contextlib.suppress(OSError), h5py.File(path, "r", locking=False) as file:
-        return "char_embed" in file and "CNN" in file
+        pairs = ("char_embed", "CNN"), ("RNN_0", "RNN_1"), ("Transformer_0", "Transformer_1")
+        return any(one in file and other in file for one, other in pairs)
     return False
 
 

@@ -6,7 +6,7 @@ from elmo_tf.errors import ModelError
 from elmo_tf.formats.export_manifest import newest_version, read_export
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
 from elmo_tf.formats.options import parse_options, read_json, refuse_elmoformanylangs
-from elmo_tf.formats.stored_model import SOFTMAX, StoredModel
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
 from elmo_tf.formats.vocabulary import read_vocabulary
 
@@ -47,7 +47,7 @@ def _read_original(options: Path, source: object, vocab_given: bool) -> StoredMo
         model = read_model_files(values, options_source, weights, f"{weights.name} of {source}")
     else:
         raise ModelError(f"{source} has {options.name}, but no {WEIGHTS} and no checkpoint.")
-    if model.has(SOFTMAX) and not vocab_given and (vocabulary := _find_file(folder, VOCABULARY)):
+    if model.uses_vocabulary and not vocab_given and (vocabulary := _find_file(folder, VOCABULARY)):
         return model.with_vocabulary(read_vocabulary(vocabulary), f"{VOCABULARY} of {source}")
     return model
 

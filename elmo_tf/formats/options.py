@@ -8,12 +8,12 @@ from elmo_tf.config import Architecture, Section, validated
 from elmo_tf.errors import ModelError
 from elmo_tf.tokenizers import Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_JSON_BYTES = 1_000_000
 
 
 class Additions(Section):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     tokenizer: Tokenizer = "whitespace"
 
 
@@ -61,26 +61,24 @@ def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture
         check_version(additions.get("format_version", 1), FORMAT_VERSION, source)
     if "token_embedder" in options or "config_path" in options:
         raise refuse_elmoformanylangs(source)
-    if "lstm" in options and "char_cnn" not in options:
-        raise ModelError(
-            f"{source} has no char_cnn: it describes a model with a table of words as its input. "
-            "Only models that read characters are supported."
-        )
     if options.get("bidirectional") is False:
         raise ModelError(f"{source} describes a forward-only model. ELMo needs both directions.")
     architecture = validated(Architecture, options, source)
     return architecture, validated(Additions, additions, source).tokenizer
 
 
+def version_for(architecture: Architecture) -> int:
+    """The lowest version that holds the model, so that older releases open all that they can."""
+    return 2 if architecture.is_variant else 1
+
+
 def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, Any]:
     """Options that other ELMo tools accept too: they need every key, and 262 characters."""
     options = architecture.model_dump(mode="json")
-    options["char_cnn"]["n_characters"] = 262
-    return {
-        **options,
-        "bidirectional": True,
-        "elmo_tf": Additions(tokenizer=tokenizer).model_dump(),
-    }
+    if architecture.char_cnn:
+        options["char_cnn"]["n_characters"] = 262
+    additions = Additions(format_version=version_for(architecture), tokenizer=tokenizer)
+    return {**options, "bidirectional": True, "elmo_tf": additions.model_dump()}
 
 
 def write_json(values: dict[str, Any], path: Path) -> None:

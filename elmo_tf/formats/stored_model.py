@@ -1,24 +1,28 @@
 """A model as files hold it: arrays under bilm-tf's names, and their way into and out of layers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
 
+from elmo_tf.assembly import architecture_from
 from elmo_tf.bilm import BiLM
-from elmo_tf.config import Architecture, validated
+from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
+from elmo_tf.formats.array_shapes import (
+    BACKWARD,
+    MIX,  # noqa: F401 (users of a StoredModel name it from here)
+    SOFTMAX,
+    WORD_TABLE,
+    Arrays,
+    Shape,
+    bilm_shapes,
+    start_state_shapes,
+)
+from elmo_tf.formats.variable_names import variables_by_name
 from elmo_tf.formats.vocabulary import Vocabulary
 from elmo_tf.tokenizers import Tokenizer
-
-Arrays = dict[str, np.ndarray]
-Shape = tuple[int, ...]
-
-SOFTMAX = "softmax/W", "softmax/b"
-MIX = "mix/scalars", "mix/gamma"
-MAX_VOCABULARY = 20_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,20 +36,43 @@ class StoredModel:
     def has(self, names: tuple[str, ...]) -> bool:
         return all(name in self.arrays for name in names)
 
+    @property
+    def parameters(self) -> int:
+        """Those of the biLM, with its word table if it has one."""
+        tables = (self.arrays.get(prefix + WORD_TABLE, ()) for prefix in ("", BACKWARD))
+        return self.architecture.parameters + sum(np.size(table) for table in tables)
+
+    @property
+    def uses_vocabulary(self) -> bool:
+        return self.architecture.reads_words or self.has(SOFTMAX)
+
     def with_vocabulary(self, vocabulary: Vocabulary, source: object) -> Self:
-        """Names the rows of the softmax. Without a softmax, a vocabulary has no use."""
-        if not self.has(SOFTMAX):
+        """Names the rows of the softmax and of the word table, if there is either."""
+        if not self.uses_vocabulary:
             return self
-        rows = len(self.arrays[SOFTMAX[0]])
+        part, name = ("softmax", SOFTMAX[0]) if self.has(SOFTMAX) else ("word table", WORD_TABLE)
+        rows = len(self.arrays[name])
         if rows != len(vocabulary):
             raise ModelError(
-                f"{source} has {len(vocabulary):,} words, but the model's softmax has {rows:,}. "
+                f"{source} has {len(vocabulary):,} words, but the model's {part} has {rows:,}. "
                 "Use the vocabulary that the model was trained with."
             )
         return dataclasses.replace(self, vocabulary=vocabulary)
 
+    @property
+    def table_words(self) -> list[str]:
+        """The words of the word table; none for a model that reads characters."""
+        if not self.architecture.reads_words:
+            return []
+        if self.vocabulary is None:
+            raise ModelError(
+                "This model has a table of words, but no vocabulary. Name the file that it was "
+                "trained with: vocab= in Python, --vocab_file in a command."
+            )
+        return self.vocabulary.words
+
     def build_bilm(self, dtype: Any = None) -> BiLM:
-        bilm = BiLM._from_architecture(self.architecture, dtype)
+        bilm = BiLM._from_architecture(self.architecture, dtype, self.table_words)
         assign_arrays(named_variables(bilm), self.arrays)
         return bilm
 
@@ -57,33 +84,10 @@ class Slot(NamedTuple):
     shape: Shape
 
 
-def lstm_prefix(direction: int, layer: int) -> str:
-    return f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell"
-
-
 def named_variables(bilm: BiLM) -> dict[str, Slot]:
-    encoder = bilm.token_encoder
-    variables = {"char_embed": [encoder.embeddings]}
-    for index, (kernel, bias) in enumerate(zip(encoder.kernels, encoder.biases, strict=True)):
-        variables |= {f"CNN/W_cnn_{index}": [kernel], f"CNN/b_cnn_{index}": [bias]}
-    for index, highway in enumerate(encoder.highways):
-        variables[f"CNN_high_{index}/W_carry"] = [highway.carry_kernel]
-        variables[f"CNN_high_{index}/b_carry"] = [highway.carry_bias]
-        variables[f"CNN_high_{index}/W_transform"] = [highway.transform_kernel]
-        variables[f"CNN_high_{index}/b_transform"] = [highway.transform_bias]
-    if encoder.projection is not None:
-        variables["CNN_proj/W_proj"] = [encoder.projection]
-        variables["CNN_proj/b_proj"] = [encoder.projection_bias]
-    for direction, stack in enumerate(bilm.stacks):
-        variables[f"start_state/RNN_{direction}/cell"] = [stack.start_cell]
-        variables[f"start_state/RNN_{direction}/output"] = [stack.start_output]
-        for index, lstm in enumerate(stack.lstms):
-            prefix = lstm_prefix(direction, index)
-            variables[f"{prefix}/W_0"] = [lstm.kernel, lstm.recurrent_kernel]
-            variables[f"{prefix}/B"] = [lstm.bias]
-            variables[f"{prefix}/W_P_0"] = [lstm.projection]
-    architecture = architecture_of(bilm)
-    shapes = dict(_required_shapes(architecture)) | dict(_start_state_shapes(architecture))
+    architecture, variables = architecture_of(bilm), variables_by_name(bilm)
+    shapes = dict(bilm_shapes(architecture, len(bilm.token_encoder.words)))
+    shapes |= start_state_shapes(architecture)
     return {name: Slot(variables[name], shape) for name, shape in shapes.items()}
 
 
@@ -102,92 +106,4 @@ def arrays_of(slots: dict[str, Slot]) -> Arrays:
 
 
 def architecture_of(bilm: BiLM) -> Architecture:
-    encoder = bilm.token_encoder
-    forward, backward = (
-        {
-            "dim": stack.units,
-            "projection_dim": stack.projection_dim,
-            "n_layers": stack.num_layers,
-            "cell_clip": stack.cell_clip,
-            "proj_clip": stack.proj_clip,
-            "use_skip_connections": stack.skip_connections,
-        }
-        for stack in bilm.stacks
-    )
-    if forward != backward:
-        raise ModelError("A model file cannot hold a biLM whose two stacks differ in shape.")
-    char_cnn = {
-        "activation": encoder.activation,
-        "embedding": {"dim": encoder.embedding_dim},
-        "filters": encoder.filters,
-        "max_characters_per_token": encoder.max_characters,
-        "n_highway": encoder.num_highway,
-    }
-    return validated(Architecture, {"char_cnn": char_cnn, "lstm": forward}, "The biLM")
-
-
-def _required_shapes(architecture: Architecture) -> Iterator[tuple[str, Shape]]:
-    cnn, lstm = architecture.char_cnn, architecture.lstm
-    features, size = cnn.features, lstm.projection_dim
-    yield "char_embed", (261, cnn.embedding.dim)
-    for index, (width, count) in enumerate(cnn.filters):
-        yield f"CNN/W_cnn_{index}", (1, width, cnn.embedding.dim, count)
-        yield f"CNN/b_cnn_{index}", (count,)
-    for index in range(cnn.n_highway):
-        for part in ("carry", "transform"):
-            yield f"CNN_high_{index}/W_{part}", (features, features)
-            yield f"CNN_high_{index}/b_{part}", (features,)
-    if features != size:
-        yield "CNN_proj/W_proj", (features, size)
-        yield "CNN_proj/b_proj", (size,)
-    for prefix in (lstm_prefix(d, layer) for d in (0, 1) for layer in range(lstm.n_layers)):
-        yield f"{prefix}/W_0", (2 * size, 4 * lstm.dim)
-        yield f"{prefix}/B", (4 * lstm.dim,)
-        if lstm.dim != size:
-            yield f"{prefix}/W_P_0", (lstm.dim, size)
-
-
-def _start_state_shapes(architecture: Architecture) -> Iterator[tuple[str, Shape]]:
-    lstm = architecture.lstm
-    for direction in (0, 1):
-        yield f"start_state/RNN_{direction}/cell", (lstm.n_layers, lstm.dim)
-        yield f"start_state/RNN_{direction}/output", (lstm.n_layers, lstm.projection_dim)
-
-
-def read_checked_arrays(
-    architecture: Architecture,
-    found: dict[str, Shape],
-    read: Callable[[str], np.ndarray],
-    source: object,
-) -> Arrays:
-    """Reads the arrays that the architecture calls for, once all their shapes have been checked."""
-    expected = dict(_required_shapes(architecture))
-    words = min((*found.get("softmax/W", ()), 0)[0], MAX_VOCABULARY)
-    for optional in (
-        dict(_start_state_shapes(architecture)),
-        dict(zip(SOFTMAX, [(words, architecture.lstm.projection_dim), (words,)], strict=True)),
-        dict(zip(MIX, [(architecture.lstm.n_layers + 1,), ()], strict=True)),
-    ):
-        if optional.keys() & found.keys():
-            expected |= optional
-
-    remedy = "The options and the weights belong to different models; use the pair made together."
-    for name, shape in expected.items():
-        if found.get(name) != shape:
-            actual = f"has it as {list(found[name])}" if name in found else "lacks it"
-            raise ModelError(
-                f"The options call for {name} of shape {list(shape)}, but {source} {actual}. "
-                + remedy
-            )
-    for name in sorted(found.keys() - expected.keys()):
-        if name.startswith(("CNN", "RNN")):
-            raise ModelError(
-                f"{source} has {name} of shape {list(found[name])}, for which the options have "
-                f"no place. {remedy}"
-            )
-
-    arrays = {name: np.asarray(read(name), np.float32) for name in expected}
-    for name, array in arrays.items():
-        if not np.isfinite(array).all():
-            raise ModelError(f"{name} in {source} is not finite. Use an earlier or a fresh copy.")
-    return arrays
+    return architecture_from(bilm.token_encoder, *bilm.stacks)

@@ -7,7 +7,13 @@ import tensorflow as tf
 
 from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.stored_model import Arrays, lstm_prefix, read_checked_arrays
+from elmo_tf.formats.array_shapes import (
+    SOFTMAX,
+    WORD_TABLE,
+    Arrays,
+    lstm_prefix,
+    read_checked_arrays,
+)
 
 _LSTM_VARIABLE = re.compile(r"RNN_(\d)/rnn/(?:multi_rnn_cell/cell_(\d+)/)?lstm_cell/(.+)")
 _LSTM_NAMES = {"kernel": "W_0", "bias": "B", "projection/kernel": "W_P_0"}
@@ -33,6 +39,8 @@ def read_checkpoint(architecture: Architecture, prefix: Path, slot: str = "") ->
         reader = tf.train.load_checkpoint(str(prefix))
         shapes = reader.get_variable_to_shape_map()
         keys = {_dumped_name(key): key for key in shapes if "/Adagrad" not in key}
+        if WORD_TABLE in keys and SOFTMAX[1] in keys:
+            keys.setdefault(SOFTMAX[0], keys[WORD_TABLE])  # With share_embedding_softmax.
         return read_checked_arrays(
             architecture,
             {name: tuple(shapes[key]) for name, key in keys.items()},

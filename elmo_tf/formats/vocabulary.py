@@ -1,4 +1,4 @@
-"""The words that a softmax predicts, and bilm-tf's file of them."""
+"""The words of a softmax or a word table, and bilm-tf's file of them."""
 
 import os
 from collections.abc import Iterable
@@ -6,10 +6,7 @@ from pathlib import Path
 
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.lines import read_lines
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
-
-UNKNOWN = "<UNK>"
-SPECIAL_WORDS = SENTENCE_START, SENTENCE_END, UNKNOWN
+from elmo_tf.layers.word_ids import SPECIAL_WORDS, UNKNOWN
 
 
 class Vocabulary:

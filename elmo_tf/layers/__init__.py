@@ -1,10 +1,25 @@
-"""The parts of ELMo as Keras layers, in the order that text passes through them."""
+"""The parts of ELMo and of its variants, as Keras layers."""
 
 from elmo_tf.layers.char_cnn import CharCNN
+from elmo_tf.layers.char_lstm import CharLSTM
 from elmo_tf.layers.character_ids import CharacterIds
+from elmo_tf.layers.encoder_pair import EncoderPair
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.lstm_stack import LSTMStack
 from elmo_tf.layers.projected_lstm import ProjectedLSTM
 from elmo_tf.layers.scalar_mix import ScalarMix
+from elmo_tf.layers.transformer_stack import TransformerStack
+from elmo_tf.layers.word_table import WordTable
 
-__all__ = ["CharCNN", "CharacterIds", "Highway", "LSTMStack", "ProjectedLSTM", "ScalarMix"]
+__all__ = [
+    "CharCNN",
+    "CharLSTM",
+    "CharacterIds",
+    "EncoderPair",
+    "Highway",
+    "LSTMStack",
+    "ProjectedLSTM",
+    "ScalarMix",
+    "TransformerStack",
+    "WordTable",
+]

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.layers.character_ids import FILL_ID
-
-WORDS_PER_GROUP = 128
+from elmo_tf.layers.word_groups import in_groups_of_like_length
 
 
 def strongest_responses(
@@ -43,19 +41,4 @@ def strongest_responses(
         overhang = tf.cast(tf.where(positions > last_position, -np.inf, 0.0), dtype)
         return tf.reduce_max(responses + overhang[:, None], axis=0)
 
-    # Words go in groups of like length, so that short ones do not pay for long ones.
-    is_spelling = (words != FILL_ID) & (words != 0)
-    lengths = tf.reduce_max(tf.where(is_spelling, tf.range(characters) + 1, 0), axis=1)
-    order = tf.argsort(lengths)
-    groups = tf.maximum(1, -(-tf.size(order) // WORDS_PER_GROUP))
-
-    def add_group(index: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-        members = order[index * WORDS_PER_GROUP : (index + 1) * WORDS_PER_GROUP]
-        longest = tf.maximum(0, tf.reduce_max(tf.gather(lengths, members)))
-        return index + 1, done.write(index, convolve(tf.gather(words, members), longest))
-
-    done = tf.TensorArray(dtype, groups, element_shape=[None, features], infer_shape=False)
-    _, done = tf.while_loop(
-        lambda index, _: index < groups, add_group, (0, done), parallel_iterations=2
-    )
-    return tf.gather(done.concat(), tf.math.invert_permutation(order))
+    return in_groups_of_like_length(convolve, words, features, dtype)

@@ -13,19 +13,26 @@ from tensorflow_serving.apis import prediction_log_pb2
 from elmo_serving.signatures import build_graph
 from elmo_tf import Elmo, Embedder
 from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.array_shapes import MIX
 from elmo_tf.formats.atomic import flush_to_disk, replacing
-from elmo_tf.formats.export_manifest import Manifest, StoredArray, newest_version, write_manifest
+from elmo_tf.formats.export_manifest import (
+    TABLE_WORDS,
+    Manifest,
+    StoredArray,
+    newest_version,
+    write_manifest,
+)
 from elmo_tf.formats.handles import Handle, open_model
-from elmo_tf.formats.options import options_for
+from elmo_tf.formats.options import options_for, version_for
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import (
-    MIX,
     Slot,
     StoredModel,
     architecture_of,
     arrays_of,
     named_variables,
 )
+from elmo_tf.formats.vocabulary import Vocabulary, write_vocabulary
 from elmo_tf.layers import ScalarMix
 from elmo_tf.precision import STOCK_PRECISIONS, checked_precision
 from elmo_tf.sentences import MAX_SENTENCE_TOKENS, check_count
@@ -106,7 +113,8 @@ def _stored_model(
     arrays = arrays_of(named_variables(model.bilm))
     arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
     architecture, layer_norm = architecture_of(model.bilm), bool(chosen.layer_norm)
-    return StoredModel(architecture, arrays, model.tokenizer, None, layer_norm), chosen.l2
+    vocabulary = Vocabulary(model.bilm.token_encoder.words) if architecture.reads_words else None
+    return StoredModel(architecture, arrays, model.tokenizer, vocabulary, layer_norm), chosen.l2
 
 
 def _write(
@@ -131,6 +139,7 @@ def _write(
     slots = named_variables(bilm)
     slots |= {name: Slot([v], v.shape) for name, v in zip(MIX, mix.weights, strict=True)}
     manifest = Manifest(
+        format_version=version_for(model.architecture),
         options=options_for(model.architecture, model.tokenizer),
         arrays={
             name: StoredArray(keys=[keys[id(v.value)] for v in variables], shape=shape)
@@ -141,6 +150,8 @@ def _write(
         max_tokens=max_tokens,
     )
     write_manifest(manifest, folder)
+    if model.table_words:
+        write_vocabulary(Vocabulary(model.table_words), folder / TABLE_WORDS)
     _write_warmup(signatures, folder / WARMUP)
 
 

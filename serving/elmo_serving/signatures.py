@@ -53,7 +53,8 @@ def build_graph(
         layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers()]
         mixed = mix(layers, mask=mask)
         return {
-            layer_output(0): layers[0][:, :, : bilm.dim // 2],
+            # The token's vector once; or both, where each direction has its own.
+            layer_output(0): layers[0][:, :, : bilm.token_encoder.projection_dim],
             **{layer_output(index): layers[index] for index in range(1, len(layers))},
             "elmo": mixed,
             "default": tf.reduce_sum(mixed, 1)

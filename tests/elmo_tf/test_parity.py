@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import elmo_tf
-from elmo_tf.layers import CharacterIds, ScalarMix, convolution, lstm_stack
+from elmo_tf.layers import CharacterIds, ScalarMix, lstm_stack, word_groups
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,
@@ -150,7 +150,7 @@ def in_small_pieces():
     """The standard model, traced so that tiny batches span many chunks and groups."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lstm_stack, "NODES_PER_CHUNK", 5)
-        patch.setattr(convolution, "WORDS_PER_GROUP", 3)
+        patch.setattr(word_groups, "WORDS_PER_GROUP", 3)
         elmo = elmo_tf.load(STANDARD)
         elmo.embed(["a"])
     return elmo

@@ -14,7 +14,8 @@ import tensorflow as tf
 
 from elmo_tf.formats.vocabulary import Vocabulary
 from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
-from elmo_tf.layers.convolution import WORDS_PER_GROUP
+from elmo_tf.layers.word_groups import WORDS_PER_GROUP
+from elmo_tf.layers.word_ids import WordIds
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
 from elmo_training.shuffle import shuffled_turns
@@ -25,7 +26,7 @@ _SHUFFLED_AT_ONCE = 256
 class Batch(NamedTuple):
     """One device's share of a step. The axis of 2 is the direction."""
 
-    words: tf.Tensor  # [distinct words, characters]
+    words: tf.Tensor  # [distinct words, characters], or [distinct words] ids for a word table
     inputs: tf.Tensor  # [2, T, B] rows of `words`
     targets: tf.Tensor  # [2, T, B] ids in the vocabulary
     starts: tf.Tensor  # [T, B] whether a sentence starts here
@@ -87,11 +88,19 @@ def batches(
     corpus: Corpus,
     vocabulary: Vocabulary,
     recipe: Recipe,
-    max_characters: int,
+    max_characters: int | None,
     positions: np.ndarray,
 ) -> Callable[[tf.distribute.InputContext], tf.data.Dataset]:
-    """A worker's dataset: a batch for each of its devices in turn, from `positions` on."""
+    """A worker's dataset: a batch for each of its devices in turn, from `positions` on.
+
+    Without `max_characters`, words are not spelled but looked up in the vocabulary.
+    """
     size, steps = recipe.batch_size, recipe.unroll_steps
+
+    def ids(words: tf.Tensor) -> tf.Tensor:
+        if max_characters is None:
+            return WordIds(vocabulary.words)(words)
+        return character_ids(words, max_characters)
 
     def generate(own_rows: list[int]) -> Iterator[Batch]:
         with corpus.reader() as read:
@@ -120,7 +129,7 @@ def batches(
                 output_signature=signature,
             )
             .apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-            .map(lambda batch: batch._replace(words=character_ids(batch.words, max_characters)))
+            .map(lambda batch: batch._replace(words=ids(batch.words)))
             .prefetch(2 * context.num_replicas_in_sync // context.num_input_pipelines)
         )
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_tf.errors import ModelError
+from elmo_tf.formats.array_shapes import Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.model_folder import write_model_files
-from elmo_tf.formats.options import check_version
-from elmo_tf.formats.stored_model import Arrays, StoredModel
+from elmo_tf.formats.options import check_version, version_for
+from elmo_tf.formats.stored_model import StoredModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.h5"  # Not .hdf5: simple-elmo takes any such file for the weights.
 
 
@@ -27,7 +28,7 @@ def write_checkpoint(
     folder: Path, model: StoredModel, progress: Arrays, settings: dict[str, Any]
 ) -> None:
     """The checkpoint repeats the weights, so that no crash can part them from their progress."""
-    text = json.dumps({"format_version": FORMAT_VERSION, **settings})
+    text = json.dumps({"format_version": version_for(model.architecture), **settings})
     arrays = {
         "settings": np.frombuffer(text.encode(), np.uint8),
         **{f"weights/{name}": array for name, array in model.arrays.items()},

@@ -1,4 +1,4 @@
-"""The paper's objective: both directions' log-likelihood, with one encoder and one softmax."""
+"""The paper's objective: both directions' log-likelihood, under one softmax or one each."""
 
 import itertools
 
@@ -6,7 +6,8 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.formats.stored_model import SOFTMAX, Slot, StoredModel, named_variables
+from elmo_tf.formats.array_shapes import softmax_names
+from elmo_tf.formats.stored_model import Slot, StoredModel, named_variables
 from elmo_training.batches import Batch
 from elmo_training.recipe import Recipe
 from elmo_training.sampled_softmax import full_loss, sample_negatives, sampled_loss
@@ -18,19 +19,24 @@ class Objective:
         self.bilm = model.build_bilm(
             "mixed_bfloat16" if recipe.precision != "float32" else "float32"
         )
-        self.softmax = [keras.Variable(model.arrays[name], dtype="float32") for name in SOFTMAX]
+        names = softmax_names(model.architecture)
+        self._softmax_of_direction = names[0], names[-1]
+        self.softmax = {
+            name: keras.Variable(model.arrays[name], dtype="float32")
+            for pair in names
+            for name in pair
+        }
         self.trained: dict[str, Slot] = {
             name: slot
             for name, slot in named_variables(self.bilm).items()
             if slot.variables[0].trainable
-        } | {name: Slot([v], v.shape) for name, v in zip(SOFTMAX, self.softmax, strict=True)}
+        } | {name: Slot([v], v.shape) for name, v in self.softmax.items()}
 
     def __call__(
         self, batch: Batch, state: BiLMState, seed: tf.Tensor
     ) -> tuple[tf.Tensor, BiLMState]:
         """The mean loss of a prediction, and the state that the batch leaves."""
         recipe, uses = self._recipe, itertools.count()
-        weights, biases = (variable.value for variable in self.softmax)
 
         def fresh_seed() -> tf.Tensor:
             return tf.random.experimental.stateless_fold_in(seed, next(uses))
@@ -38,17 +44,19 @@ class Objective:
         def dropout(values: tf.Tensor) -> tf.Tensor:
             return tf.nn.experimental.stateless_dropout(values, recipe.dropout, fresh_seed())
 
-        word_vectors = tf.cast(self.bilm.token_encoder(batch.words), tf.float32)
+        encoder = self.bilm.token_encoder
+        word_vectors = encoder.for_directions(tf.cast(encoder(batch.words), tf.float32))
         restart = batch.starts[:, :, None] if recipe.reset_state else None
         losses, new_state = [], []
         for direction, stack in enumerate(self.bilm.stacks):
-            inputs = tf.gather(word_vectors, batch.inputs[direction])  # [T, B, P]
+            inputs = tf.gather(word_vectors[direction], batch.inputs[direction])  # [T, B, P]
             layers, final = stack.unroll(
                 inputs, state[direction], dropout, restart=restart, fuse=True
             )
             outputs = tf.reshape(dropout(layers[-1]), [-1, stack.projection_dim])  # [T * B, P]
             outputs = tf.cast(outputs, stack.compute_dtype)
             targets = tf.reshape(batch.targets[direction], [-1])
+            weights, biases = (self.softmax[n].value for n in self._softmax_of_direction[direction])
             if recipe.samples_from(weights.shape[0]):
                 count = recipe.n_negative_samples_batch
                 negatives = sample_negatives(count, weights.shape[0], fresh_seed())

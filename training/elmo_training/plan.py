@@ -12,15 +12,16 @@ from typing import Any
 
 from elmo_tf.config import validated
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.formats.array_shapes import SOFTMAX, Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.options import options_for, parse_options
-from elmo_tf.formats.stored_model import Arrays, StoredModel
+from elmo_tf.formats.options import parse_options
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.vocabulary import Vocabulary, read_vocabulary
 from elmo_training.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
 from elmo_training.corpus import Corpus, TextFiles
 from elmo_training.recipe import Recipe, overridden, read_config
-from elmo_training.starting_point import Parent, open_parent, starting_weights
+from elmo_training.starting_point import Parent, open_parent, recipe_for, starting_weights
 
 CORPUS, LOGS = "corpus", "logs"
 # A new softmax's first gradients would undo what a parent has learned.
@@ -70,6 +71,9 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     recipe = validated(Recipe, options, source)
     if parent and architecture.model_dump() != parent.model.architecture.model_dump():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
+    if options.get("share_embedding_softmax"):
+        message = "share_embedding_softmax is ignored: the word table and the softmax train apart."
+        warnings.warn(message, ElmoWarning, 2)
 
     fixed: dict[str, Any] = {
         "architecture": architecture.model_dump(mode="json"),
@@ -102,11 +106,9 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
-        weights = starting_weights(
-            base, vocabulary, architecture.lstm.projection_dim, corpus, recipe
-        )
+        weights = starting_weights(base, architecture, vocabulary, corpus, recipe)
         progress = parent.adagrad_state if parent else {}
-        new_softmax = base is not None and base.vocabulary is None
+        new_softmax = base is not None and not base.has(SOFTMAX)
         softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
     settings = {
         "fixed": fixed,
@@ -138,7 +140,7 @@ def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     # The run holds all that it took from its parent, which may be gone by now.
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
-    return Parent(model, recipe | options_for(model.architecture, model.tokenizer), {})
+    return Parent(model, recipe_for(model, recipe), {})
 
 
 def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
@@ -152,10 +154,13 @@ def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> 
 
 def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     for name, value in now.items():
-        if isinstance(value, dict):
+        if not isinstance(value, dict):
+            if then[name] != value:
+                yield name, then[name], value
+        elif then[name].keys() != value.keys():  # Such as the parts of two variants.
+            yield name, " + ".join(then[name]), " + ".join(value)
+        else:
             yield from ((f"{name}.{n}", a, b) for n, a, b in _differences(then[name], value))
-        elif then[name] != value:
-            yield name, then[name], value
 
 
 def _described(vocabulary: Vocabulary) -> str:

@@ -79,7 +79,8 @@ class _Run:
 
     def train(self, deadline: float, signalled: threading.Event) -> None:
         job, plan, trainer = self._job, self._plan, self._trainer
-        width = plan.model.architecture.char_cnn.max_characters_per_token
+        characters = plan.model.architecture.characters
+        width = characters.max_characters_per_token if characters else None
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
         iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
         self._save()  # From here on the folder is a model.

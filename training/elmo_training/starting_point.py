@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from elmo_tf.config import Architecture
 from elmo_tf.errors import InputError
+from elmo_tf.formats.array_shapes import SOFTMAX, WORD_TABLE, Arrays, softmax_names
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.model_folder import OPTIONS
 from elmo_tf.formats.options import options_for, read_json
-from elmo_tf.formats.stored_model import SOFTMAX, Arrays, StoredModel
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
-from elmo_tf.formats.vocabulary import UNKNOWN, Vocabulary
+from elmo_tf.formats.vocabulary import Vocabulary
 from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
+from elmo_tf.layers.word_ids import UNKNOWN
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, read_config
 
@@ -32,7 +35,7 @@ class Parent:
 def open_parent(handle: str, vocab_file: str | None, config: str | None) -> Parent:
     checkpoint = find_checkpoint(Path(handle)) if Path(handle).is_dir() else None
     model = open_model(handle, vocab=vocab_file if checkpoint else None)
-    if model.has(SOFTMAX) and model.vocabulary is None:
+    if model.uses_vocabulary and model.vocabulary is None:
         if vocab_file is None:
             raise InputError(f"Name the vocabulary that {handle} was trained with: --vocab_file.")
         model = open_model(handle, vocab=vocab_file)
@@ -43,13 +46,23 @@ def open_parent(handle: str, vocab_file: str | None, config: str | None) -> Pare
         accumulators = read_checkpoint(model.architecture, checkpoint, "/Adagrad")
         adagrad_state = {f"accumulator/{name}": array for name, array in accumulators.items()}
     recipe = read_config(config) if config else recipe
-    return Parent(model, recipe | options_for(model.architecture, model.tokenizer), adagrad_state)
+    return Parent(model, recipe_for(model, recipe), adagrad_state)
+
+
+def recipe_for(model: StoredModel, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with the model's architecture and tokenizer in place of their own."""
+    recipe = {key: value for key, value in options.items() if key not in Architecture.model_fields}
+    return recipe | options_for(model.architecture, model.tokenizer)
 
 
 def starting_weights(
-    parent: StoredModel | None, vocabulary: Vocabulary, size: int, corpus: Corpus, recipe: Recipe
+    parent: StoredModel | None,
+    architecture: Architecture,
+    vocabulary: Vocabulary,
+    corpus: Corpus,
+    recipe: Recipe,
 ) -> Arrays:
-    """The parent's weights, with a softmax for `vocabulary`. Layers initialise the rest."""
+    """The parent's weights, with rows for the words of `vocabulary`. Layers initialise the rest."""
     # Training never reads a primed state, and a mix belongs to the weights that it was learned on.
     arrays = {
         name: array
@@ -57,18 +70,24 @@ def starting_weights(
         if not name.startswith(("start_state/", "mix/"))
     }
     if parent is not None and parent.vocabulary is not None:
-        rows = np.array(parent.vocabulary.ids(vocabulary.words))
-        weights, biases = (arrays[name][rows] for name in SOFTMAX)
         # New words start as copies of <UNK>, and share out its probability.
+        rows = np.array(parent.vocabulary.ids(vocabulary.words))
         unknown = rows == parent.vocabulary.ids([UNKNOWN])
-        biases[unknown] -= np.log(unknown.sum())
-    else:
-        random = np.random.default_rng(recipe.seed)
-        weights = random.standard_normal((len(vocabulary), size), np.float32) * size**-0.5
-        biases = np.zeros(len(vocabulary), np.float32)
+        for name in arrays:
+            if name.startswith("softmax/") or name.endswith(WORD_TABLE):
+                arrays[name] = arrays[name][rows]
+        if parent.has(SOFTMAX):
+            for _, biases in softmax_names(architecture):
+                arrays[biases][unknown] -= np.log(unknown.sum())
+            return arrays
+
+    random, size = np.random.default_rng(recipe.seed), architecture.stack.projection_dim
+    for weights, biases in softmax_names(architecture):
+        arrays[weights] = random.standard_normal((len(vocabulary), size), np.float32) * size**-0.5
+        arrays[biases] = np.zeros(len(vocabulary), np.float32)
         if parent is not None or recipe.optimizer == "adam":
-            biases = _log_frequencies(vocabulary, corpus)
-    return arrays | dict(zip(SOFTMAX, [weights, biases], strict=True))
+            arrays[biases] = _log_frequencies(vocabulary, corpus)
+    return arrays
 
 
 def _log_frequencies(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:

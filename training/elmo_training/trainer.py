@@ -8,14 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.formats.stored_model import (
-    SOFTMAX,
-    Arrays,
-    Slot,
-    StoredModel,
-    arrays_of,
-    assign_arrays,
-)
+from elmo_tf.formats.array_shapes import Arrays
+from elmo_tf.formats.stored_model import Slot, StoredModel, arrays_of, assign_arrays
 from elmo_training.batches import Batch
 from elmo_training.objective import Objective
 from elmo_training.optimizers import OPTIMIZERS, Gradient
@@ -104,7 +98,7 @@ class Trainer:
                 self._optimizer_state[f"{slot}/{name}"].variables[part].value
                 for slot, _ in self.optimizer.slot_starts
             ]
-            own_rate = rate if name in SOFTMAX else bilm_rate
+            own_rate = rate if name in self._objective.softmax else bilm_rate
             self.optimizer.apply(variable, slots, gradient, own_rate, step)
         means = context.all_reduce("MEAN", tf.concat([[loss], wishes], axis=0))
         return state, tf.concat([[norm], means], axis=0)

@@ -4,7 +4,18 @@ import pytest
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.layers import CharacterIds, CharCNN, Highway, LSTMStack, ProjectedLSTM, ScalarMix
+from elmo_tf.layers import (
+    CharacterIds,
+    CharCNN,
+    CharLSTM,
+    EncoderPair,
+    Highway,
+    LSTMStack,
+    ProjectedLSTM,
+    ScalarMix,
+    TransformerStack,
+    WordTable,
+)
 from tests.support import assert_close
 
 
@@ -20,6 +31,10 @@ def encoder(**options):
     return CharCNN([[1, 3], [3, 5]], 4, embedding_dim=2, num_highway=1, max_characters=8, **options)
 
 
+def table(**options):
+    return WordTable(["<S>", "</S>", "<UNK>", "word"], 4, **options)
+
+
 def bilm(**options):
     stacks = (LSTMStack(2, 6, 4, 3, 3, **options) for _ in range(2))
     return elmo_tf.BiLM(encoder(**options), *stacks, **options)
@@ -33,6 +48,15 @@ CASES = {
     "LSTMStack": (lambda **options: LSTMStack(2, 6, 4, **options), floats),
     "ScalarMix": (lambda **options: ScalarMix(0.1, True, **options), lambda n: [floats(n)] * 3),
     "BiLM": (bilm, strings),
+    "CharLSTM": (
+        lambda **options: CharLSTM(3, 4, 2, 1, 8, **options),
+        lambda length: CharacterIds(8)(strings(length)),
+    ),
+    "WordTables": (
+        lambda **options: EncoderPair(table(**options), table(**options), **options),
+        strings,
+    ),
+    "TransformerStack": (lambda **options: TransformerStack(2, 6, 4, 2, 3, **options), floats),
 }
 
 
