@@ -10,7 +10,12 @@ from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, nu
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="the corpus: text, CoNLL-U or FASTA")
-    add("--word", required=True, type=str.strip, help="one token, in any letter case")
+    add(
+        "--word",
+        required=True,
+        type=str.strip,
+        help="one token; the picture keeps to its letter case",
+    )
     add("--sentence", help="a sentence that uses the word")
     add("--occurrence", type=number(int, 1), metavar="N", help="which use, if it has several")
     add("--count", type=number(int, 1), default=5, metavar="N", help="neighbours (default: 5)")
@@ -19,7 +24,7 @@ def add_flags(parser: Parser) -> None:
     add("--layer", type=int, default=-1, metavar="N", help="from 0 (default: the top one)")
     add("--vectors", metavar="FILE", help="static vectors to compare with (default: layer 0)")
     add("--picture", metavar="FILE", help="a .png, .svg or .pdf of the word's uses, clustered")
-    add("--clusters", type=number(int, 1), metavar="N", help="default: the best fit, from 2 to 6")
+    add("--clusters", type=number(int, 1), default=5, metavar="N", help="drawn (default: 5)")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="of the picture")
     add("--json", action="store_true", help="print the results as JSON")
     add_text_flags(parser)

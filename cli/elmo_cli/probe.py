@@ -6,7 +6,7 @@ from elmo_cli.flags import Flags, Parser, number
 
 
 def add_flags(parser: Parser) -> None:
-    kinds = parser.add_subparsers(dest="kind", required=True)
+    kinds = parser.add_subparsers(dest="kind", metavar="{pos,senses}", required=True)
     pos = kinds.add_parser("pos", help="parts of speech, by a linear classifier")
     senses = kinds.add_parser("senses", help="word senses, by the nearest centroid")
     for kind, form in [

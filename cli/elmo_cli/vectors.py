@@ -20,6 +20,7 @@ def add_flags(parser: Parser) -> None:
     add("--output", required=True, metavar="FILE", help="in word2vec's text format; may end in .gz")
     for name, text in _OPTIONS.items():
         add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help=text)
+    add("--skip-gram", action="store_true", help="with word2vec, in place of CBOW; slower")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
     add_text_flags(parser)
     add_tokenizer_flag(parser)
@@ -33,15 +34,16 @@ def run(flags: Flags) -> None:
     output = checked_output(flags.output, flags.files)
     if output.name.lower().endswith(MODEL_SUFFIXES):
         raise InputError(f"{output} would be taken for a model. End its name in .txt or .txt.gz.")
-    tokenizer = flags.tokenizer or "whitespace"
-    text = TextFiles(flags.files, tokenizer, flags.input_format, flags.encoding)
+    text = TextFiles(
+        flags.files, flags.tokenizer or "whitespace", flags.input_format, flags.encoding
+    )
     options = {name: vars(flags)[name] for name in _OPTIONS if vars(flags)[name] is not None}
     if flags.method == "word2vec":
         from elmo_training.analysis.word2vec import word2vec_vectors
 
-        vectors = word2vec_vectors(text, seed=flags.seed, **options)
-    elif flags.epochs:
-        raise InputError("--epochs is for word2vec. Counting has none.")
+        vectors = word2vec_vectors(text, seed=flags.seed, skip_gram=flags.skip_gram, **options)
+    elif flags.epochs or flags.skip_gram:
+        raise InputError("--epochs and --skip-gram are for word2vec, not for counts.")
     else:
         from elmo_training.analysis.counts import count_vectors
 

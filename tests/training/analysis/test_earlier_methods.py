@@ -62,7 +62,7 @@ def test_mistakes_with_vectors(cli, text, tmp_path):
     assert "No such file" in fails(source=tmp_path / "absent")
     assert "Only 8 words" in fails()
     assert "from 1 to 2,048" in fails("--dim", 5000)
-    assert "--epochs is for word2vec" in fails("--epochs", 2)
+    assert "are for word2vec" in fails("--epochs", 2)
     assert "lower --min-count" in fails("--min-count", 9999, method="word2vec")
     assert list(tmp_path.iterdir()) == [text]
 

@@ -45,15 +45,15 @@ def test_an_excerpt_is_short_and_printable():
 
 
 def test_uses_fall_into_senses_and_stay_text_in_the_picture(tmp_path):
-    corpus = [["river", "bank", "$\\no$"]] * 200 + [["central", "Bank", "\0<b>"]] * 100
-    senses = cluster_senses(TwoSenses(), "bank", iter(corpus), max_uses=60)
-    assert [label["words"] for label in senses["labels"]] == [["river"], ["central"]]
+    corpus = [["river", "bank", "$\\no$"]] * 200 + [["central", "bank", "\0<b>"]] * 100
+    senses = cluster_senses(TwoSenses(), "bank", iter(corpus), 2, max_uses=60)
+    assert [label["phrases"] for label in senses["labels"]] == [["river bank"], ["central bank"]]
     assert len(senses["points"]) == len(senses["cluster"]) == 60
     assert 30 < senses["cluster"].count(0) < 50
     figure = draw_senses(json.loads(json.dumps(senses)))
-    assert {" $\\no$", " \\x00<b>"} <= {text.get_text() for text in figure.axes[1].texts}
+    assert {"$\\no$", "\\x00<b>"} <= {text.get_text() for text in figure.axes[1].texts}
     save_picture(figure, tmp_path / "senses.svg")  # As mathtext, "\no" would raise.
-    with pytest.raises(InputError, match="needs 4 different vectors of 'bank', and found 3"):
+    with pytest.raises(InputError, match="needs 5 different vectors of 'bank', and found 3"):
         cluster_senses(TwoSenses(), "bank", corpus[:3])
 
 
@@ -65,8 +65,9 @@ def corpus(tmp_path):
 
 
 def test_the_command(cli, corpus, tmp_path):
-    command = "neighbours", corpus, "--word", "BANK", "--sentence", "the bank rose"
-    lines = cli(*command, "--model", STANDARD, "--picture", tmp_path / "a.PNG").out.splitlines()
+    command = "neighbours", corpus, "--word", "bank", "--sentence", "the bank rose"
+    picture = "--picture", tmp_path / "a.PNG", "--clusters", 2
+    lines = cli(*command, "--model", STANDARD, *picture).out.splitlines()
     assert lines[1].split() == ["1.00", "the", "[bank]", "rose"]
     assert len(lines) == 12 and all(map(str.isprintable, lines))
     assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")

@@ -1,4 +1,4 @@
-"""Skip-gram vectors with negative sampling (Mikolov et al. 2013), through gensim."""
+"""word2vec with negative sampling (Mikolov et al. 2013), through gensim."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -33,12 +33,15 @@ def word2vec_vectors(
     seed: int = 0,
     max_words: int = MAX_WORDS,
     epochs: int = 5,
+    skip_gram: bool = False,
 ) -> WordVectors:
-    """Learns a vector for each frequent word. One thread trains, so a seed repeats a result."""
+    """Learns by CBOW unless `skip_gram`. One thread trains, so that a seed repeats a result."""
     text = checked_text(files, dim, window, seed)
     check_count("epochs", epochs, MAX_EPOCHS)
     counts = frequent_words(text, min_count, max_words)
-    model = Word2Vec(vector_size=dim, window=window, min_count=1, sg=1, seed=seed, workers=1)
+    model = Word2Vec(
+        vector_size=dim, window=window, min_count=1, sg=skip_gram, seed=seed, workers=1
+    )
     model.build_vocab_from_freq(counts)
     model.train(_Pieces(text), total_words=sum(map(len, text)), epochs=epochs)
     return WordVectors(counts, model.wv[list(counts)])

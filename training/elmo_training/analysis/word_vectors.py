@@ -187,7 +187,7 @@ def write_word_vectors(vectors: WordVectors, path: Handle) -> None:
     row_format = "%s" + " %.6g" * vectors.dim + "\n"
     with (
         replacing(target) as partial,
-        xopen(partial, "wb", threads=0, format=compression) as file,  # type: ignore[call-overload]
+        xopen(partial, "wb", threads=0, format=compression) as file,
     ):
         file.write(f"{len(vectors.words)} {vectors.dim}\n".encode())
         for word, vector in zip(vectors.words, vectors.matrix, strict=True):
