@@ -7,16 +7,32 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from elmo_cli import convert, embed, export, info, score, serve, train
+from elmo_cli import (
+    convert,
+    embed,
+    export,
+    info,
+    neighbours,
+    ngram,
+    probe,
+    reproduce,
+    score,
+    serve,
+    task,
+    train,
+    vectors,
+)
 from elmo_cli.flags import Parser
 
 COMMANDS = embed, score, info, convert, train, export, serve
+COMMANDS_OF_THE_PAPER = task, vectors, ngram, neighbours, probe, reproduce
+PAPER_EXTRA = "gensim", "jinja2", "matplotlib", "nltk", "scipy", "sklearn"
 
 
 def build_parser() -> Parser:
     parser = Parser(prog="elmo-tf", description="ELMo: deep contextualized word representations.")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in COMMANDS:
+    for command in (*COMMANDS, *COMMANDS_OF_THE_PAPER):
         name = command.__name__.rpartition(".")[2]
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_flags(subparser)
@@ -31,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if getattr(flags, "cuda_device", None) is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = str(flags.cuda_device)
-        _import_tensorflow_quietly()
+        import_tensorflow_quietly()
         from elmo_tf import ElmoError
 
         try:
@@ -39,6 +55,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         except ElmoError as error:
             print(f"elmo-tf: {' '.join(str(error).splitlines())}", file=sys.stderr)
+            return 1
+        except ModuleNotFoundError as error:
+            if (error.name or "").partition(".")[0] not in PAPER_EXTRA:
+                raise
+            remedy = "Install elmo-tf with its extra `paper`: pip install '.[paper]' in a clone."
+            print(f"elmo-tf: This command needs {error.name}. {remedy}", file=sys.stderr)
             return 1
     except KeyboardInterrupt:
         print("elmo-tf: interrupted", file=sys.stderr)
@@ -53,7 +75,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"elmo-tf: warning: {message}", file=sys.stderr)
 
 
-def _import_tensorflow_quietly() -> None:
+def import_tensorflow_quietly() -> None:
     """Its native libraries write some lines before they read their log level."""
     if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return

@@ -12,3 +12,4 @@ class ReadOptions:
     text_column: str | None = None  # A name, or a number from 1.
     label_column: str | None = None
     phrases: bool = False  # Whether a tree's subtrees are examples too.
+    text_format: str = "auto"  # Of the sentences to tag.

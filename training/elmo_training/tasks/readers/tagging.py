@@ -63,7 +63,7 @@ def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
 
 
 def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Tagged]:
-    records = read_records(path, options.tokenizer, encoding=options.encoding)
+    records = read_records(path, options.tokenizer, options.text_format, options.encoding)
     return (Tagged(record.tokens) for record in records)
 
 

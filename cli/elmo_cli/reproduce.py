@@ -1,0 +1,94 @@
+"""Run the paper's experiments on a folder of data, and write a report. Run it again to resume."""
+
+import fnmatch
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from elmo_cli.flags import Flags, Parser, number
+from elmo_cli.task import TASKS
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, help="has a folder for each data set; missing ones are left out")
+    add("--output", required=True, metavar="DIR", help="for the models, results and report.html")
+    add("--model", help="the biLM (default: the bundled one)")
+    add("--seeds", type=number(int, 1, 100), default=3, metavar="N", help="default: 3")
+    add("--jobs", type=number(int, 1, 256), default=2, metavar="N", help="at once (default: 2)")
+    add(
+        "--ablate",
+        nargs="+",
+        type=str.lower,
+        choices=TASKS,
+        default=["tagging", "entailment"],
+        metavar="TASK",
+        help="the tasks that vary the mix, its place and the data (default: tagging entailment)",
+    )
+    add("--only", nargs="+", metavar="PATTERN", help="run these experiments, such as 'srl.*'")
+    add(
+        "--task-flags",
+        type=shlex.split,
+        default=[],
+        metavar="FLAGS",
+        help="for every `task train`, such as --task-flags='--units 200'",
+    )
+    add(
+        "--lm-tokens",
+        type=number(int, 1),
+        default=600_000,
+        metavar="N",
+        help="that each language model is trained on (default: 600000)",
+    )
+
+
+def _start_worker(workers: int) -> None:
+    """Shares out the machine. Libraries read these as they load, so it comes before any does."""
+    from elmo_cli.main import import_tensorflow_quietly
+
+    if workers > 1:
+        threads = str(max(1, (os.cpu_count() or 1) // workers))
+        for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
+            os.environ.setdefault(name, threads)
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    import_tensorflow_quietly()
+
+
+def run(flags: Flags) -> None:
+    from elmo_cli.main import main
+    from elmo_tf.errors import ElmoError, InputError
+    from elmo_tf.formats.paths import local_path
+    from elmo_training.reproduce import runner
+    from elmo_training.reproduce.data_folder import find_data
+    from elmo_training.reproduce.experiments import Design, Stage
+    from elmo_training.reproduce.report import write_report
+
+    folder, failed = local_path(flags.output), []
+    with runner.claimed(folder):
+        data = find_data(flags.data, folder / "data", flags.lm_tokens)
+        ablated = list(dict.fromkeys(flags.ablate))
+        design = Design(data, folder, flags.model, flags.seeds, ablated, flags.task_flags)
+
+        def is_wanted(name: str) -> bool:
+            return any(fnmatch.fnmatch(name, pattern) for pattern in flags.only or ["*"])
+
+        stages = [
+            Stage([one for one in stage.experiments if is_wanted(one.name)], stage.alone)
+            for stage in design.stages()
+        ]
+        if not any(stage.experiments for stage in stages):
+            raise InputError("--only matches no experiment. Names are like tagging.elmo.0.")
+        stages = runner.unfinished(stages, folder)
+        total = sum(len(stage.experiments) for stage in stages)
+        ended = (
+            end
+            for one in stages
+            for end in runner.run_stage(one, folder, flags.jobs, main, _start_worker)
+        )
+        for count, (name, succeeded) in enumerate(ended, 1):
+            print(f"{count}/{total} {name}{'' if succeeded else ' failed'}", file=sys.stderr)
+            failed += [] if succeeded else [name]
+        print(write_report(folder))
+    if failed:
+        raise ElmoError(f"{len(failed)} failed. See {folder / 'logs' / failed[0]}.log first.")

@@ -1,0 +1,39 @@
+"""A stored result: what an experiment printed, with the command and the seed that gave it."""
+
+from pathlib import Path
+from typing import Any
+
+from elmo_tf.config import Section, validated
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.options import check_version, read_json
+
+FORMAT_VERSION = 1
+
+
+class Result(Section):
+    format_version: int = FORMAT_VERSION
+    name: str
+    command: str
+    seed: int | None
+    seconds: float
+    output: dict[str, Any]
+
+
+def result_path(folder: Path, name: str) -> Path:
+    return folder / "results" / f"{name}.json"
+
+
+def write_result(result: Result, folder: Path) -> None:
+    with replacing(result_path(folder, result.name)) as partial:
+        partial.write_text(result.model_dump_json() + "\n", "utf-8")
+
+
+def read_result(path: Path) -> Result:
+    values = read_json(path)
+    check_version(values.get("format_version"), FORMAT_VERSION, path)
+    return validated(Result, values, path)
+
+
+def read_results(folder: Path) -> dict[str, Result]:
+    results = map(read_result, sorted((folder / "results").glob("[!.]*.json")))
+    return {result.name: result for result in results}

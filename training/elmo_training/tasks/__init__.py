@@ -1,0 +1,1 @@
+"""The six tasks of the paper. Their public interface is the command `elmo-tf task`."""
