@@ -20,11 +20,12 @@ class TransformerBlock(keras.layers.Layer):
 
         q, k, v = norm(x) W_qkv + b
         a[t] = sum_d softmax_d(q[t] . k[t - d] / sqrt(D) + distance_bias[d]) v[t - d],  0 <= d < W
-        x = x + a W_attended + b
-        x = x + relu(norm(x) W_widen + b) W_narrow + b
+        x = x + (a W_attended + b) / sqrt(P)
+        x = x + (relu(norm(x) W_widen + b) W_narrow + b) / sqrt(units)
 
     Each head has its own q, k, v and bias. Only distances count, never positions, so it makes no
-    difference where a row is cut, or how long a sentence is.
+    difference where a row is cut, or how long a sentence is. The last two divisions keep Adam from
+    growing the additions until they drown the token's vector, here and in a mix of layers.
     """
 
     def __init__(self, units: int, num_heads: int, window: int, **kwargs: Any) -> None:
@@ -73,9 +74,9 @@ class TransformerBlock(keras.layers.Layer):
         queries, keys_values = tf.split(qkv, [size, 2 * size], axis=-1)
         keys_values = tf.concat([tf.transpose(memory, [1, 0, 2]), keys_values], axis=0)
         attended = tf.reshape(self._attend(queries, keys_values, reach), [-1, size])
-        x += dropout(self._affine("attended", attended))
+        x += dropout(self._affine("attended", attended) * size**-0.5)
         hidden = tf.nn.relu(self._affine("widen", self.feed_forward_norm.normalise(x)))
-        x += dropout(self._affine("narrow", hidden))
+        x += dropout(self._affine("narrow", hidden) * self.units**-0.5)
         new_memory = tf.transpose(keys_values[1 - self.window :], [1, 0, 2])
         return tf.reshape(x, shape), tf.ensure_shape(new_memory, memory.shape)
 

@@ -66,7 +66,8 @@ class TransformerStack(keras.layers.Layer):
             TransformerBlock(units, num_heads, window, name=f"block_{k}", **inherited(self))
             for k in range(num_layers)
         ]
-        self.top_norm = LayerNorm(name="top_norm", **inherited(self))
+        # Small at first, like an LSTM's output, or a new softmax would make noise of it.
+        self.top_norm = LayerNorm(0.25, name="top_norm", **inherited(self))
 
     def build(self, input_shape: tuple[int | None, ...] | None = None) -> None:
         for block in self.blocks:

@@ -90,9 +90,9 @@ def slow_transformer(weights, direction, x, window=3, heads=2):
             logits = k[t - d, h] @ q[t, h] / q.shape[-1] ** 0.5
             shares = np.exp(logits + weights[f"{block}/distance_bias"][d, h])
             attended[t, h] = shares / shares.sum() @ v[t - d, h]
-        x = x + affine(attended.reshape(x.shape), block, "attended")
+        x = x + affine(attended.reshape(x.shape), block, "attended") / 4**0.5
         hidden = affine(norm(x, f"{block}/feed_forward_norm"), block, "widen")
-        x = x + affine(np.maximum(hidden, 0), block, "narrow")
+        x = x + affine(np.maximum(hidden, 0), block, "narrow") / 6**0.5
     return norm(x, f"Transformer_{direction}/top_norm")
 
 
