@@ -96,11 +96,6 @@ class BiLM(keras.layers.Layer):
     def dim(self) -> int:
         return 2 * self.forward_stack.projection_dim
 
-    @property
-    def _lookup_tables(self) -> list[Any]:
-        """The resources that an export must track: none, as a word table's words are constants."""
-        return []
-
     def build(self, input_shape: Any = None) -> None:
         for part in (self.token_encoder, *self.stacks):
             if not part.built:

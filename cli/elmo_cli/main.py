@@ -26,7 +26,7 @@ from elmo_cli.flags import Parser
 
 COMMANDS = embed, score, info, convert, train, export, serve
 COMMANDS_OF_THE_PAPER = task, vectors, ngram, neighbours, probe, reproduce
-PAPER_EXTRA = "gensim", "jinja2", "matplotlib", "nltk", "scipy", "sklearn"
+PAPER_EXTRA = "gensim", "jinja2", "matplotlib", "nltk", "scipy", "seqscore", "sklearn"
 
 
 def build_parser() -> Parser:

@@ -1,13 +1,14 @@
 """Run the paper's experiments on a folder of data, and write a report. Run it again to resume."""
 
-import fnmatch
 import os
-import shlex
+import shutil
 import sys
 from pathlib import Path
 
 from elmo_cli.flags import Flags, Parser, number
 from elmo_cli.task import TASKS
+
+_SIZES = "units", "embedding_dim", "epochs", "batch_size"
 
 
 def add_flags(parser: Parser) -> None:
@@ -27,19 +28,15 @@ def add_flags(parser: Parser) -> None:
         help="the tasks that vary the mix, its place and the data (default: tagging entailment)",
     )
     add("--only", nargs="+", metavar="PATTERN", help="run these experiments, such as 'srl.*'")
-    add(
-        "--task-flags",
-        type=shlex.split,
-        default=[],
-        metavar="FLAGS",
-        help="for every `task train`, such as --task-flags='--units 200'",
-    )
+    add("--vectors", metavar="FILE", help="pretrained word vectors for every task, as in the paper")
+    for name in _SIZES:
+        add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help="of every task")
     add(
         "--lm-tokens",
         type=number(int, 1),
-        default=600_000,
+        default=400_000,
         metavar="N",
-        help="that each language model is trained on (default: 600000)",
+        help="that each language model is trained on (default: 400000)",
     )
 
 
@@ -57,29 +54,20 @@ def _start_worker(workers: int) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_cli.main import main
-    from elmo_tf.errors import ElmoError, InputError
+    from elmo_tf.errors import ElmoError
     from elmo_tf.formats.paths import local_path
     from elmo_training.reproduce import runner
     from elmo_training.reproduce.data_folder import find_data
-    from elmo_training.reproduce.experiments import Design, Stage
+    from elmo_training.reproduce.experiments import Design, selected
     from elmo_training.reproduce.report import write_report
 
     folder, failed = local_path(flags.output), []
     with runner.claimed(folder):
         data = find_data(flags.data, folder / "data", flags.lm_tokens)
         ablated = list(dict.fromkeys(flags.ablate))
-        design = Design(data, folder, flags.model, flags.seeds, ablated, flags.task_flags)
-
-        def is_wanted(name: str) -> bool:
-            return any(fnmatch.fnmatch(name, pattern) for pattern in flags.only or ["*"])
-
-        stages = [
-            Stage([one for one in stage.experiments if is_wanted(one.name)], stage.alone)
-            for stage in design.stages()
-        ]
-        if not any(stage.experiments for stage in stages):
-            raise InputError("--only matches no experiment. Names are like tagging.elmo.0.")
-        stages = runner.unfinished(stages, folder)
+        options = {name: vars(flags)[name] for name in (*_SIZES, "vectors") if vars(flags)[name]}
+        design = Design(data, folder, flags.model, flags.seeds, ablated, options)
+        stages = runner.unfinished(selected(design.stages(), flags.only or ["*"]), folder)
         total = sum(len(stage.experiments) for stage in stages)
         ended = (
             end
@@ -90,5 +78,7 @@ def run(flags: Flags) -> None:
             print(f"{count}/{total} {name}{'' if succeeded else ' failed'}", file=sys.stderr)
             failed += [] if succeeded else [name]
         print(write_report(folder))
+        if not failed and not flags.only:
+            shutil.rmtree(folder / "cache", ignore_errors=True)
     if failed:
         raise ElmoError(f"{len(failed)} failed. See {folder / 'logs' / failed[0]}.log first.")

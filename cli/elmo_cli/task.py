@@ -134,11 +134,15 @@ def _predict(flags: Flags) -> None:
     from elmo_tf.formats.paths import local_path
     from elmo_training.tasks.data import read_raw
     from elmo_training.tasks.predictor import Predictor
+    from elmo_training.tasks.readers.source import suffix_of
+    from elmo_training.tasks.readers.tables import TABLE_SUFFIXES
 
     with contextlib.suppress(OSError):
         if os.path.samefile(flags.input, flags.output):
             raise InputError(f"The output would overwrite {flags.input}. Choose another name.")
     model, settings = _opened(flags)
+    if suffix_of(flags.input) not in TABLE_SUFFIXES:  # Training's columns are not those of prose.
+        settings = settings.model_copy(update={"text_column": flags.text_column})
     examples = read_raw(flags.input, settings, flags.encoding, flags.input_format)
     lines = (
         json.dumps(model.as_json(prediction), ensure_ascii=False).encode() + b"\n"

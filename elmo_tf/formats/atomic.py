@@ -19,6 +19,8 @@ def replacing(target: Path) -> Iterator[Path]:
     target = target.resolve()  # Write through a link, not over it.
     partial = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise InputError(f"{target} is a device or a pipe, and cannot be replaced by a file.")
         target.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         flush_to_disk(partial)

@@ -12,7 +12,7 @@ from elmo_serving.validation import Call, Refusal
 
 # Waiting for more calls may take this share of the last batch's time, up to a limit.
 GATHER_SHARE, MAX_GATHER_SECONDS = 0.25, 0.15
-_PER_ROW_OUTPUTS = "default", "sequence_len", "truncated"
+_PER_ROW_OUTPUTS = "default", "sequence_len", "truncated", "label", "probability"
 
 
 class Batcher:

@@ -162,8 +162,11 @@ class Client(SentenceEncoder):
             tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
         inputs = {"tokens": tokens, "sequence_len": lengths}
         outputs, version = self._predict("tokens", inputs, [*names, "sequence_len", "truncated"])
-        # word_emb holds the token's vector once, and layer 0 is that vector twice.
-        layers = [np.tile(outputs[n], 2) if n == layer_output(0) else outputs[n] for n in names]
+        # Where the directions share the token's vector, word_emb holds it once and layer 0 twice.
+        layers = [
+            np.tile(outputs[n], dim // outputs[n].shape[-1]) if n == layer_output(0) else outputs[n]
+            for n in names
+        ]
         versions.add(version)
         if len(versions) > 1 or layers[0].shape[-1] != dim:
             message = f"{self._address} changed to version {version} during the job. Run it again."
@@ -203,8 +206,10 @@ class Client(SentenceEncoder):
         signatures = get_model_metadata_pb2.SignatureDefMap()
         reply.metadata["signature_def"].Unpack(signatures)
         outputs = signatures.signature_def["tokens"].outputs
-        if "truncated" not in outputs:
-            raise ModelError(f"{self._model['name']} at {self._address} is not an elmo-tf export.")
+        if "truncated" not in outputs or "elmo" not in outputs:
+            raise ModelError(
+                f"{self._model['name']} at {self._address} is not an elmo-tf export of a biLM."
+            )
         lstm_layers = sum(name.startswith("lstm_outputs") for name in outputs)
         dim = outputs["elmo"].tensor_shape.dim[-1].size
         return _Served(reply.model_spec.version.value, 1 + lstm_layers, dim)

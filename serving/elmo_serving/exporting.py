@@ -4,7 +4,7 @@ import dataclasses
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import tensorflow as tf
@@ -73,22 +73,27 @@ def export(
         raise InputError(f"{archive} exists, and an export is never overwritten.")
     stored, l2 = _stored_model(model, mix)
     stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(tokenizer or stored.tokenizer))
+    version = new_version(
+        base, lambda folder: _write(stored, l2, folder, precision, raw_text, max_tokens)
+    )
+    if archive:
+        _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))
+    return version
 
+
+def new_version(base: Path, write: Callable[[Path], None]) -> Path:
     try:
         base.mkdir(parents=True, exist_ok=True)
         # A server picks up any folder named by a number at once, complete or not.
         with tempfile.TemporaryDirectory(".partial", ".", base) as scratch:
             partial = Path(scratch) / "export"
-            _write(stored, l2, partial, precision, raw_text, max_tokens)
+            write(partial)
             flush_to_disk(partial)
-            version = _publish(partial, base)
+            return _publish(partial, base)
     except (OSError, tf.errors.OpError) as error:
         raise InputError(
             f"Cannot export to {base}: {getattr(error, 'strerror', error)}."
         ) from error
-    if archive:
-        _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))
-    return version
 
 
 def _stored_model(
@@ -152,12 +157,12 @@ def _write(
     write_manifest(manifest, folder)
     if model.table_words:
         write_vocabulary(Vocabulary(model.table_words), folder / TABLE_WORDS)
-    _write_warmup(signatures, folder / WARMUP)
+    write_warmup(signatures, folder)
 
 
-def _write_warmup(signatures: Iterable[str], path: Path) -> None:
+def write_warmup(signatures: Iterable[str], folder: Path) -> None:
     """A request for each signature, so that no user waits for TensorFlow's lazy set-up."""
-    with tf.io.TFRecordWriter(str(path)) as writer:
+    with tf.io.TFRecordWriter(str(folder / WARMUP)) as writer:
         for signature in signatures:
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request

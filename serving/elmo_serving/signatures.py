@@ -35,33 +35,24 @@ def _traced(*inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
     return tf.function(input_signature=inputs, autograph=False)
 
 
-def build_graph(
-    bilm: BiLM, mix: ScalarMix, tokenizer: Tokenizer, max_tokens: int, raw_text: bool
-) -> tuple[Root, dict[str, Any]]:
-    """Returns the object to save and its signatures. They reach the layers by closure."""
+def clipped_lengths(
+    tokens: tf.Tensor, sequence_len: tf.Tensor, max_tokens: int
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The tokens to read of each row, the outputs' width, and which rows were cut."""
+    rows, width = tf.shape(tokens)[0], tf.minimum(tf.shape(tokens)[1], max_tokens)
+    asked = tf.pad(sequence_len, [[0, rows]], constant_values=-1)[:rows]
+    lengths = tf.clip_by_value(asked, 0, width)
+    return lengths, width, lengths != asked
 
-    @_traced(_TOKENS, _SEQUENCE_LEN)
-    def from_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
-        rows, width = tf.shape(tokens)[0], tf.minimum(tf.shape(tokens)[1], max_tokens)
-        asked = tf.pad(sequence_len, [[0, rows]], constant_values=-1)[:rows]
-        lengths = tf.clip_by_value(asked, 0, width)
-        # By length, not by value: TF-Serving's batcher pads with the request's first token.
-        mask = tf.sequence_mask(lengths, width)
-        sentences = tf.RaggedTensor.from_row_lengths(
-            tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
-        )
-        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers()]
-        mixed = mix(layers, mask=mask)
-        return {
-            # The token's vector once; or both, where each direction has its own.
-            layer_output(0): layers[0][:, :, : bilm.token_encoder.projection_dim],
-            **{layer_output(index): layers[index] for index in range(1, len(layers))},
-            "elmo": mixed,
-            "default": tf.reduce_sum(mixed, 1)
-            / tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None],
-            "sequence_len": lengths,
-            "truncated": lengths != asked,
-        }
+
+def text_signatures(
+    read: Callable[[tf.Tensor, tf.Tensor], Outputs],
+    tokenizer: Tokenizer,
+    max_tokens: int,
+    raw_text: bool = False,
+) -> dict[str, Any]:
+    """The ways in to a function of `tokens` and `sequence_len`."""
+    from_tokens = _traced(_TOKENS, _SEQUENCE_LEN)(read)
 
     def dense(rows: tf.RaggedTensor) -> tf.Tensor:
         return rows[:, :max_tokens].to_tensor()
@@ -79,6 +70,37 @@ def build_graph(
         places = {"tokens": tokens, "token_starts": starts, "token_ends": ends}
         return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
 
+    signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
+    return signatures | ({"raw_text": from_raw_text} if raw_text else {})
+
+
+def build_graph(
+    bilm: BiLM, mix: ScalarMix, tokenizer: Tokenizer, max_tokens: int, raw_text: bool
+) -> tuple[Root, dict[str, Any]]:
+    """Returns the object to save and its signatures. They reach the layers by closure."""
+
+    def from_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+        lengths, width, truncated = clipped_lengths(tokens, sequence_len, max_tokens)
+        # By length, not by value: TF-Serving's batcher pads with the request's first token.
+        mask = tf.sequence_mask(lengths, width)
+        sentences = tf.RaggedTensor.from_row_lengths(
+            tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
+        )
+        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers()]
+        mixed = mix(layers, mask=mask)
+        return {
+            # The token's vector once; or both, where each direction has its own.
+            layer_output(0): layers[0][:, :, : bilm.token_encoder.projection_dim],
+            **{layer_output(index): layers[index] for index in range(1, len(layers))},
+            "elmo": mixed,
+            "default": tf.reduce_sum(mixed, 1)
+            / tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None],
+            "sequence_len": lengths,
+            "truncated": truncated,
+        }
+
+    signatures = text_signatures(from_tokens, tokenizer, max_tokens, raw_text)
+    from_text = signatures["default"]
     root = Root()
     root.variables = [variable.value for variable in (*mix.weights, *bilm.weights)]
     root.trainable_variables = [variable.value for variable in mix.weights]
@@ -87,9 +109,7 @@ def build_graph(
     for training in (False, True):
         call.get_concrete_function(_TEXT, training)
     root.__call__ = call
-
-    signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
-    return root, signatures | ({"raw_text": from_raw_text} if raw_text else {})
+    return root, signatures
 
 
 def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:

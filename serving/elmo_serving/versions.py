@@ -12,6 +12,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as S
 
 from elmo_serving.exporting import WARMUP
 from elmo_serving.signatures import raw_tokenizer
+from elmo_serving.task_manifest import read_task_manifest
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.export_manifest import read_manifest
 from elmo_tf.formats.options import parse_options
@@ -23,9 +24,15 @@ class Servable:
     """One version, loaded and warmed up."""
 
     def __init__(self, version: int, folder: Path) -> None:
-        manifest = read_manifest(folder, folder)
-        self.version, self.max_tokens = version, manifest.max_tokens
-        _, tokenizer = parse_options(manifest.options, folder)
+        self.version = version
+        if task := read_task_manifest(folder):
+            tokenizer, self.max_tokens = task.tokenizer, task.max_tokens
+        else:
+            manifest = read_manifest(folder, folder)
+            tokenizer, self.max_tokens = (
+                parse_options(manifest.options, folder)[1],
+                manifest.max_tokens,
+            )
         self.tokenizers = {
             "serving_default": tokenizer,
             "default": tokenizer,

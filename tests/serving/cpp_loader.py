@@ -68,7 +68,7 @@ def to_list(tensor, dtype):
 def main(export):
     saved = saved_model_pb2.SavedModel.FromString(Path(export, "saved_model.pb").read_bytes())
     signatures = saved.meta_graphs[0].signature_def
-    if "raw_text" in signatures:
+    if b"RegexSplitWithOffsets" in saved.SerializeToString():
         import tensorflow_text  # noqa: F401 (TF-Serving has these ops built in)
     graph, tags = call("TF_NewGraph"), (ctypes.c_char_p * 1)(b"serve")
     options = call("TF_NewSessionOptions")

@@ -11,7 +11,7 @@ from scipy import stats
 from elmo_cli.main import build_parser
 from elmo_tf import InputError
 from elmo_training.reproduce.data_folder import DATA_SETS, Data, find_data
-from elmo_training.reproduce.experiments import Design
+from elmo_training.reproduce.experiments import Design, selected
 from elmo_training.reproduce.findings import over_seeds
 from elmo_training.reproduce.report import sections_of, write_report
 from elmo_training.reproduce.results import Result, read_results, write_result
@@ -42,24 +42,27 @@ def test_a_tiny_reproduction_resumes_and_keeps_text_as_text(cli, tmp_path):
         shutil.copy(made_up.write("tagging", data / "tagging" / split, 16, seed), data / "pos")
         lines = [f"{MARKUP} $x_{n}^$ the {'abcdefg'[n % 7]} right {n}\n" for n in range(30)]
         (data / "corpus" / f"{split}.txt").write_text("".join(lines))
-    (data / "pos" / "test").write_text("a\tO\nb\tO\nc\n")
     command = "reproduce", data, "--output", output, "--model", STANDARD, "--seeds", 1, "--jobs", 1
-    command += "--task-flags=--units 4 --epochs 1", "--only", "tagging.elmo.0", "tagging.none.0"
+    command += "--units", 4, "--epochs", 1, "--only", "tagging.elmo.0", "tagging.none.0"
     command += "probe.*", "neighbours"
+    (output / "results").mkdir(parents=True)
+    (output / "senses.png").mkdir()  # In the way of one experiment.
 
-    assert "probe.pos.log" in cli(*command, status=1).err
-    assert "line 3" in (output / "logs" / "probe.pos.log").read_text()
+    assert "neighbours.log" in cli(*command, status=1).err
+    assert "senses.png" in (output / "logs" / "neighbours.log").read_text()
     first = read_results(output)
-    shutil.copy(data / "tagging" / "test", data / "pos")
-    assert cli(*command).err == "1/1 probe.pos\n"
+    (output / "senses.png").rmdir()
+    assert cli(*command).err == "1/1 neighbours\n"
     results = read_results(output)
-    assert results == first | {"probe.pos": results["probe.pos"]} and len(results) == 4
+    assert results == first | {"neighbours": results["neighbours"]} and len(results) == 4
 
     page = (output / "report.html").read_text("utf-8")
     assert f"{results['tagging.elmo.0'].output['test']['score']:.1f}</td>" in page
     assert html.escape(MARKUP) in page and "script" not in dict(elements(page))
-    assert "other flags" in cli.fails(*command, "--task-flags=--units 5")
+    assert "other flags" in cli.fails(*command, "--units", 5)
     assert "holds other files" in cli.fails("reproduce", data, "--output", data)
+    (data / "pos" / "test").write_text("a\tO\n")
+    assert "has changed" in cli.fails(*command)
 
 
 def test_the_whole_report_is_one_file_and_names_its_sources(tmp_path):
@@ -84,9 +87,11 @@ def test_the_manual_gives_the_figures_of_the_stored_results():
 def test_every_experiment_is_a_command_with_its_seed(tmp_path):
     files = {split: tmp_path / split for split in ("train", "dev", "test")}
     data = Data(dict.fromkeys(DATA_SETS, files), [files["train"]], {"train": 1, "test": 2})
-    stages = Design(data, tmp_path, None, 3, ["tagging", "entailment"], []).stages()
+    stages = Design(data, tmp_path, None, 3, ["tagging", "entailment"], {}).stages()
     experiments = {one.name: one for stage in stages for one in stage.experiments}
     assert set(experiments) == {*published(), "neighbours"}
+    needed = [one.name for stage in selected(stages, ["*.taglm.0"]) for one in stage.experiments]
+    assert needed == ["lm.mini-taglm", "tagging.taglm.0"]
     for one in experiments.values():
         if one.command[0] == "elmo-tf":
             assert vars(build_parser().parse_args(one.command[1:])).get("seed") == one.seed

@@ -13,6 +13,7 @@ from elmo_training.tasks import batches, crf
 from elmo_training.tasks.baselines import BASELINES
 from elmo_training.tasks.examples import Document, Tagged
 from elmo_training.tasks.models.coref import TOKENS_PER_ROW, SpanRanker
+from elmo_training.tasks.models.tagging import Tagger
 from elmo_training.tasks.recurrent import BiLSTM
 from tests.support import assert_close
 
@@ -66,7 +67,7 @@ def test_the_bilstm_and_its_gradient_against_that_of_keras():
 
 @given(st.lists(st.integers(0, 12_000), max_size=40), st.integers(1, 9))
 def test_batches_hold_each_example_once_and_are_bounded(lengths, size):
-    groups = batches.grouped(lengths, size, lengths)
+    groups = batches.grouped(Tagger, lengths, size, lengths)
     assert sorted(itertools.chain(*groups)) == list(range(len(lengths)))
     for group in groups:
         positions = len(group) * max(lengths[number] for number in group)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import json
+import os
 import shutil
 
 import grpc
@@ -27,7 +28,7 @@ SMALL = "--units", 12, "--embedding-dim", 8, "--batch-size", 8, "--learning-rate
 STEADY = "--epochs", 16, "--dev-every", 8, "--dropout", 0, "--learning-rate", 0.008
 FLAGS = {
     "tagging": ("--elmo", "top", "--elmo-at", "output"),
-    "classification": ("--layer-norm", *STEADY),
+    "classification": ("--layer-norm", "--text-column", "text", *STEADY),
     "entailment": STEADY,
     "coref": ("--epochs", 4),
 }
@@ -108,8 +109,14 @@ def test_tagging_raw_text(trained, cli):
     assert blank == {"tokens": [], "tags": [], "spans": []}
 
 
+def test_batches_of_no_tokens_and_of_one(trained, cli):
+    lines = predict(cli, trained("tagging"), "\n" * 64 + "Bo\n")
+    assert [len(line["tags"]) for line in lines] == [0] * 64 + [1]
+
+
 def test_classifying_raw_text(trained, cli):
-    found = predict(cli, trained("classification"), "Bo loves Rome.\n\nAda hates Oslo.\n")
+    found = predict(cli, trained("classification"), "Bo loves Rome.\n\nAda hates Oslo, so.\n")
+    assert len(found[2]["tokens"]) == 6  # Not a table, though training named a column.
     assert [found[0]["label"], found[2]["label"]] == ["good", "bad"]
     assert all(0.5 <= line["probability"] <= 1 for line in found)
 
@@ -204,6 +211,8 @@ def test_mistakes_get_one_line_and_lose_nothing(trained, cli, tmp_path):
     assert "line 3" in cli.fails(*train, tmp_path / "new", "--test", tmp_path / "bad")
     assert not (tmp_path / "new").exists()
     assert "overwrite" in cli.fails("task", "predict", folder, data, data)
+    os.mkfifo(tmp_path / "pipe")
+    assert "a pipe" in cli.fails("task", "predict", folder, data, tmp_path / "pipe")
     assert "has no task.json" in cli.fails("task", "evaluate", tmp_path, data)
     (tmp_path / "long").write_text("a " * 1001)
     assert "limit is 1,000" in cli.fails("task", "predict", trained("srl"), tmp_path / "long")

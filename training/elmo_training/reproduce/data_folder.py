@@ -1,12 +1,16 @@
 """Finds the data sets in a folder, and cuts from them the files that some experiments need."""
 
 import dataclasses
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import pooch
+
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.options import read_json, write_json
 from elmo_tf.formats.text import read_records
 from elmo_training.tasks.readers.qa import split_by_article
 
@@ -42,6 +46,7 @@ def find_data(folder: Path, scratch: Path, short_tokens: int) -> Data:
             found[use] = _splits(own, use, scratch)
     if not found:
         raise InputError(f"{folder} has none of the folders {', '.join(DATA_SETS)}.")
+    _check_unchanged(found, scratch / "digests.json")
     text = found.pop("corpus", None)
     if text is None:
         return Data(found, [], {})
@@ -67,11 +72,27 @@ def _splits(folder: Path, use: str, scratch: Path) -> Splits:
     if use == "qa" and set(splits) == {"dev"}:
         return split_by_article(splits["dev"], scratch / "qa")
     if use == "qa" and set(splits) == {"train", "dev"}:  # SQuAD's test set is hidden.
-        return split_by_article(splits["train"], scratch / "qa") | {"test": splits["dev"]}
+        return split_by_article(splits["train"], scratch / "qa", with_test=False) | {
+            "test": splits["dev"]
+        }
     needed = ["train", "test"] if use in ("pos", "senses", "corpus") else SPLITS
     if missing := [split for split in needed if split not in splits]:
         raise InputError(f"{folder} has no file with {missing[0]!r} in its name.")
     return splits
+
+
+def _check_unchanged(found: dict[str, Splits], record: Path) -> None:
+    """Results from different data must not end up in one report."""
+    digests = read_json(record) if record.exists() else {}
+    for path in (path for splits in found.values() for path in splits.values()):
+        files = filter(Path.is_file, [path, *sorted(path.rglob("*"))])
+        digest = hashlib.sha256("".join(map(pooch.file_hash, map(str, files))).encode()).hexdigest()
+        if digests.setdefault(str(path), digest) != digest:
+            raise InputError(
+                f"{path} has changed since these experiments began. Choose another --output."
+            )
+    with replacing(record) as partial:
+        write_json(digests, partial)
 
 
 def _visible(folder: Path) -> list[Path]:

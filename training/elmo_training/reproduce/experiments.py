@@ -1,10 +1,12 @@
 """The experiments. Each is a command that anyone can run on its own."""
 
 import dataclasses
+import fnmatch
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from elmo_tf.errors import InputError
 from elmo_training.reproduce.data_folder import Data
 from elmo_training.tasks.models import MODELS
 
@@ -21,6 +23,9 @@ class Experiment:
     seed: int | None = None
     writes: Path | None = None
 
+    def needs(self, other: "Experiment") -> bool:
+        return other is not self and str(other.writes) in self.command
+
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
@@ -28,6 +33,23 @@ class Stage:
 
     experiments: list[Experiment]
     alone: bool = False
+
+
+def selected(stages: list[Stage], patterns: list[str]) -> list[Stage]:
+    """The experiments whose names match, and those that write what they read."""
+    matches = [
+        one
+        for stage in stages
+        for one in stage.experiments
+        if any(fnmatch.fnmatch(one.name, pattern) for pattern in patterns)
+    ]
+    if not matches:
+        raise InputError("--only matches no experiment. Names are like tagging.elmo.0.")
+
+    def is_wanted(one: Experiment) -> bool:
+        return one in matches or any(match.needs(one) for match in matches)
+
+    return [Stage(list(filter(is_wanted, one.experiments)), one.alone) for one in stages]
 
 
 def usual_place(task: str) -> str:
@@ -41,7 +63,7 @@ class Design:
     model: str | None
     seeds: int
     ablated: list[str]
-    task_flags: list[str]  # For every task's run, such as a bigger machine's sizes.
+    task_options: dict[str, Any]  # For every task's run, unless the experiment varies them.
 
     def stages(self) -> list[Stage]:
         seeds = range(self.seeds)
@@ -72,7 +94,8 @@ class Design:
                     yield self._task(task, place, seed, elmo_at=place)
             for fraction in FRACTIONS:
                 # Less data needs more passes. These runs still cost less than the full one.
-                epochs = round(MODELS[task].defaults["epochs"] * fraction**-0.5)
+                usual = (MODELS[task].defaults | self.task_options)["epochs"]
+                epochs = round(usual * fraction**-0.5)
                 less = {"train_fraction": fraction, "epochs": epochs, "dev_every": -(-epochs // 2)}
                 yield self._task(task, f"elmo-{fraction}", seed, **less)
                 yield self._task(task, f"none-{fraction}", seed, elmo="none", **less)
@@ -88,10 +111,11 @@ class Design:
 
     def _task(self, task: str, condition: str, seed: int, **options: Any) -> Experiment:
         name = f"{task}.{condition}.{seed}"
+        options = self.task_options | options
         if options.get("elmo") != "none":
             options = {"model": self.model, **options, "cache": self.folder / "cache"}
         flags = _flags(**self.data.labelled[task], **options, seed=seed, output=self._path(name))
-        command = ["elmo-tf", "task", "train", task, *flags, *self.task_flags]
+        command = ["elmo-tf", "task", "train", task, *flags]
         return Experiment(name, command, seed, self._path(name))
 
     def _probes(self) -> Iterator[Experiment]:

@@ -28,7 +28,7 @@ def compare(train_file: str, test_file: str, *folders: str) -> dict[str, Any]:
     results: dict[str, Any] = {}
     for name, model in models.items():
         model.embed(train[:1])  # Traces its graphs.
-        parameters = stored[name].architecture.parameters
+        parameters = stored[name].parameters
         results[name] = {"parameters": parameters, "embedded_per_second": []}
     # In turns, since a machine's speed drifts. Each round has text that no cache has seen.
     for part in filter(None, (test[start::ROUNDS] for start in range(ROUNDS))):

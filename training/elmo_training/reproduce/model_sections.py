@@ -1,6 +1,7 @@
 """The report on the language models themselves: section 5.3 of the paper, and the variants."""
 
 import itertools
+import math
 import statistics
 
 from elmo_training.analysis.neighbours import excerpt
@@ -61,7 +62,8 @@ def language_models(section: Section) -> None:
         f"{compared['words']:,} words. Perplexity is on {compared['test_tokens']:,} held-out "
         f"tokens. The paper's biLM reaches {paper.PERPLEXITY} after ten passes over a billion "
         "words. Speeds are in tokens a second, with nothing else running; that of training "
-        "includes its start-up. Parameters leave out the softmax."
+        "includes its start-up. Parameters leave out the softmax. The n-gram model is NLTK's, in "
+        "pure Python, so a compiled one would be far faster."
     )
     section.header = ["Model", "Parameters", "Perplexity", "Training", "Scoring", "Embedding"]
     ngram = compared["ngram"]
@@ -69,7 +71,8 @@ def language_models(section: Section) -> None:
     section.rows = [["Kneser-Ney trigrams", "", f"{ngram['perplexity']:.0f}", *speeds, ""]]
     for name, model in compared["bilms"].items():
         section.output(f"lm.{name}")
-        training = compared["train_tokens"] / section.sources[f"lm.{name}"].seconds
+        run = section.sources.get(f"lm.{name}")
+        training = compared["train_tokens"] / run.seconds if run else math.nan
         embedding = statistics.median(model["embedded_per_second"])
         speeds = [f"{speed:,.0f}" for speed in (training, model["tokens_per_second"], embedding)]
         section.rows.append(

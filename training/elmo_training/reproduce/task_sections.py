@@ -12,7 +12,9 @@ def six_tasks(section: Section) -> None:
     section.title = "The six tasks"
     section.text = (
         "Both models of a task have the same sizes, epochs and seeds. The trivial baseline needs "
-        "no model. The paper's biLM, task models and data are far larger, so compare the gains."
+        "no model. The paper's biLM, task models and data are far larger, and its models "
+        "without ELMo have pretrained word vectors. Scores on different data do not compare: lone "
+        "mentions count here if the data marks them, and so do predicates that are not verbs."
     )
     section.header = ["Task", "Examples", "Trivial", "Without", "With ELMo"]
     section.header += ["Paper's data", "Paper without", "Paper with"]
@@ -71,7 +73,10 @@ def _add_rows(
 
 def data_needed(section: Section) -> None:
     section.title = "How much data is needed"
-    section.text = "Each seed draws its own share. A smaller share is trained for more epochs."
+    section.text = (
+        "Each seed draws its own share. A ninth of the data gets three times the epochs, so a "
+        "third of the steps."
+    )
     shares = {f"-{fraction}": fraction for fraction in FRACTIONS} | {"": 1.0}
     section.header = ["Task", *(f"{share:.0%}" for share in shares.values())]
     curves: charts.Curves = {}
@@ -85,13 +90,19 @@ def data_needed(section: Section) -> None:
         section.rows += [
             [f"{task.title}, {label}", *map(spread, line.values())] for label, line in lines.items()
         ]
-        little, full = (
-            [b - a for a, b in zip(*(line[share] for line in lines.values()), strict=False)]
-            for share in (FRACTIONS[0], 1.0)
-        )
+        little, full = (_gains(section, name, suffix) for suffix in (f"-{FRACTIONS[0]}", ""))
         claim = f"{task.title}: ELMo gains more on {FRACTIONS[0]:.0%} of the data than on all"
         section.findings += over_seeds(claim, little, full)
     section.figure = charts.learning_curves(curves) if curves else None
+
+
+def _gains(section: Section, task: str, suffix: str) -> list[float]:
+    """Seed by seed, since a seed's two runs have the same share of the data."""
+    without, with_elmo = (
+        {run["settings"]["seed"]: run["test"]["score"] for run in section.runs(task, kind + suffix)}
+        for kind in ("none", "elmo")
+    )
+    return [with_elmo[seed] - score for seed, score in without.items() if seed in with_elmo]
 
 
 def layer_weights(section: Section) -> None:
@@ -113,13 +124,13 @@ def layer_weights(section: Section) -> None:
 def methods(section: Section) -> None:
     section.title = "The methods before ELMo"
     section.text = (
-        "One tagger, given each kind of representation. Counts and word2vec read the whole corpus "
-        "once it is tokenised. TagLM's two unshared language models are the short ones of the "
+        "One tagger, given each kind of representation. Counts and word2vec read the whole "
+        "corpus. TagLM's two unshared language models are the short ones of the "
         "last section, so ELMo is also shown from the biLM with that same short training."
     )
     named = paper.TASKS["tagging"]
     conditions = {
-        "none": ("Nothing pretrained", ""),
+        "none": ("The tagger alone", ""),
         "counts": ("Counts: PPMI and SVD", ""),
         "word2vec": ("word2vec", f"{named.without} (SENNA vectors)"),
         "taglm": ("TagLM, short training", str(paper.TAGLM)),

@@ -66,6 +66,7 @@ def _coref(train: list[Any], examples: list[Any]) -> list[Any]:
             for last in range(first, min(first + LONGEST_MENTION, len(words))):
                 yield (first, last), tuple(words[first : last + 1])
 
+    smallest = min((len(one) for document in train for one in document.clusters), default=1)
     votes: Counter[tuple[str, ...]] = Counter()
     for document in train:
         mentions = set(itertools.chain(*document.clusters))
@@ -77,7 +78,7 @@ def _coref(train: list[Any], examples: list[Any]) -> list[Any]:
         for span, phrase in phrases(document):
             if votes[phrase] > 0:
                 spans_of[phrase].append(span)
-        return list(spans_of.values())
+        return [spans for spans in spans_of.values() if len(spans) >= min(smallest, 2)]
 
     return [document._replace(clusters=clusters(document)) for document in examples]
 

@@ -16,7 +16,7 @@ from elmo_training.tasks.task_model import Batch, TaskModel, TextOf
 from elmo_training.tasks.words import Text
 
 # Rows times the longest row. A longer example has a batch to itself.
-MAX_POSITIONS, MAX_POSITION_PAIRS = 32_768, 20_000_000
+MAX_POSITIONS = 32_768
 
 
 def plain_text(rows: Sequence[list[str]]) -> Text:
@@ -62,15 +62,15 @@ def lengths_of(
 
 
 def grouped(
-    lengths: Sequence[int], size: int, keys: Sequence[float] | np.ndarray
+    model: type[TaskModel], lengths: Sequence[int], size: int, keys: Sequence[float] | np.ndarray
 ) -> list[list[int]]:
     """The examples' numbers in the order of `keys`, cut into batches."""
     groups: list[list[int]] = []
-    longest = 0
+    size, longest = min(size, model.max_batch_size), 0
     for number in np.argsort(keys, kind="stable").tolist():
         longest = max(longest, lengths[number])
         positions = (len(groups[-1]) + 1) * longest if groups else 0
-        fits = positions <= MAX_POSITIONS and positions * longest <= MAX_POSITION_PAIRS
+        fits = positions <= MAX_POSITIONS and positions * longest <= model.max_position_pairs
         if groups and len(groups[-1]) < size and fits:
             groups[-1].append(number)
         else:

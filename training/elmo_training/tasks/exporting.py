@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 
 import tensorflow as tf
-from elmo_serving.task_manifest import TaskManifest, write_task_manifest
 
-from elmo_serving.exporting import new_version, write_warmup
-from elmo_serving.limits import DEFAULT_MAX_TOKENS
+from elmo_serving.exporting import DEFAULT_MAX_TOKENS, new_version, write_warmup
 from elmo_serving.signatures import Root, clipped_lengths, text_signatures
+from elmo_serving.task_manifest import TaskManifest, write_task_manifest
 from elmo_tf.errors import InputError
 from elmo_tf.formats.paths import local_path
 from elmo_tf.sentences import check_count
@@ -41,7 +40,6 @@ def export_task(
     root, encoder = Root(), model.encoder
     root.variables = [weight.value for weight in model.weights]
     root.tables = [encoder.learned_ids, encoder.pretrained_ids]
-    root.tables += encoder.elmo.bilm._lookup_tables if encoder.elmo else []
     signatures = text_signatures(from_tokens, tokenizer, longest)
 
     def write(folder: Path) -> None:

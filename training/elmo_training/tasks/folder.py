@@ -15,7 +15,7 @@ from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.options import check_version, read_json, write_json
-from elmo_tf.formats.stored_model import MIX, SOFTMAX, StoredModel
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_training.tasks.batches import plain_text
 from elmo_training.tasks.lexicon import Lexicon
 from elmo_training.tasks.models import MODELS
@@ -88,5 +88,8 @@ def _named_weights(model: TaskModel) -> dict[str, keras.Variable]:
 
 
 def _only_the_bilm(model: StoredModel) -> StoredModel:
-    arrays = {name: a for name, a in model.arrays.items() if name not in (*SOFTMAX, *MIX)}
-    return dataclasses.replace(model, arrays=arrays, vocabulary=None, mix_layer_norm=False)
+    arrays = {
+        name: a for name, a in model.arrays.items() if not name.startswith(("softmax/", "mix/"))
+    }
+    words = model.vocabulary if model.architecture.reads_words else None
+    return dataclasses.replace(model, arrays=arrays, vocabulary=words, mix_layer_norm=False)

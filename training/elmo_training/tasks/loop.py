@@ -21,7 +21,6 @@ LENGTH_NOISE = 0.1  # Batches hold like lengths, but not the same examples in ea
 def epochs(model: TaskModel, lessons: list[Any], text_of: TextOf) -> Iterator[float]:
     """Trains with Adam, and yields each epoch's mean loss. The rate rises, then falls to zero."""
     settings = model.settings
-    size = min(settings.batch_size, model.max_batch_size)
     lengths = lengths_of(type(model), lessons, "the training data")
     # Examples that begin with the same row, as the questions on a passage do, stay together.
     firsts: dict[tuple[str, ...], int] = {}
@@ -42,7 +41,7 @@ def epochs(model: TaskModel, lessons: list[Any], text_of: TextOf) -> Iterator[fl
 
     for epoch in range(settings.epochs):
         noise = random.uniform(1 - LENGTH_NOISE, 1 + LENGTH_NOISE, len(firsts))[kin]
-        groups, losses = grouped(lengths, size, lengths * noise), []
+        groups, losses = grouped(type(model), lengths, settings.batch_size, lengths * noise), []
         order = tqdm(random.permutation(len(groups)), leave=False, disable=None, unit=" steps")
         for done, index in enumerate(order):
             progress = (epoch + (done + 0.5) / len(groups)) / settings.epochs

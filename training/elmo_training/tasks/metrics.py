@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from seqscore.scoring import score_label_sequences
 
 from elmo_training.tasks.examples import Span
 
@@ -45,8 +46,17 @@ def tagging(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, floa
     predicted_tags = [tag for tags in predicted for tag in tags]
     scores = accuracy(gold_tags, predicted_tags)
     if is_iob2(gold_tags) or is_iob2(predicted_tags):
-        scores |= _matches([set(spans(tags)) for tags in gold], [set(spans(t)) for t in predicted])
+        found, _ = score_label_sequences(
+            *map(_only_spans, (predicted, gold)), "BIO", repair="conlleval"
+        )
+        shares = {"f1": found.f1, "precision": found.precision, "recall": found.recall}
+        scores |= {name: 100 * share for name, share in (shares | {"score": found.f1}).items()}
     return scores
+
+
+def _only_spans(sentences: list[list[str]]) -> list[list[str]]:
+    """A tag of another scheme, which seqscore would refuse, is in no span."""
+    return [[t if t.startswith(("B-", "I-")) else "O" for t in tags] for tags in sentences if tags]
 
 
 def srl(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, float]:

@@ -32,7 +32,7 @@ class Predictor:
         for window in chunks(examples, EXAMPLES_PER_WINDOW, size, TOKENS_PER_WINDOW):
             lengths = lengths_of(type(model), window, source, done + 1)
             predicted: dict[int, Any] = {}
-            for numbers in grouped(lengths, min(BATCH_SIZE, model.max_batch_size), lengths):
+            for numbers in grouped(type(model), lengths, BATCH_SIZE, lengths):
                 own = self._predict_batch([window[number] for number in numbers], text_of)
                 predicted.update(zip(numbers, own, strict=True))
             yield from (predicted[number] for number in range(len(window)))

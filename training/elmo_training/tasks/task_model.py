@@ -25,12 +25,14 @@ class TaskModel(keras.Model):
     min_labels: ClassVar[int] = 1
     max_labels: ClassVar[int] = 2000
     max_batch_size: ClassVar[int] = 4096
+    max_position_pairs: ClassVar[int] = 20_000_000  # Of a batch: its rows times its width squared.
+    drops_encoded: ClassVar[bool] = False  # Whether dropout follows the encoder, so it needs none.
     sample: ClassVar[Any]  # Any example, from which the layers learn their sizes.
 
     def __init__(self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None) -> None:
         super().__init__()
         self.settings, self.lexicon = settings, lexicon
-        self.encoder = WordEncoder(settings, lexicon, elmo)
+        self.encoder = WordEncoder(settings, lexicon, elmo, drops_output=not self.drops_encoded)
         self._label_ids = {label: index for index, label in enumerate(lexicon.labels)}
         self.add_layers(settings.units, settings.dropout, len(lexicon.labels))
         self.built = True

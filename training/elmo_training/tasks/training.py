@@ -68,7 +68,7 @@ def train(job: Job) -> dict[str, Any]:
     model = _untrained(job, settings, examples, splits["dev"])
 
     predictor, history, best = Predictor(model), [], []
-    with _cache_folder(job) as folder:
+    with _cache_folder(job) if bilm else contextlib.nullcontext(job.output) as folder:
         text_of = _texts(kind, bilm, job, {"train": lessons, **splits}, folder)
         dev: dict[str, float] = {"score": -math.inf}
         for number, loss in enumerate(loop.epochs(model, lessons, text_of["train"]), 1):
@@ -108,6 +108,7 @@ def _check_is_free(folder: Path) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} exists and is not an empty folder. Choose a new one.")
         folder.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent).close()
     except OSError as error:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
 

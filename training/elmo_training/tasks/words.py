@@ -1,6 +1,6 @@
 """How every task represents its words, and where it adds ELMo: section 3.3 of the paper."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -35,6 +35,7 @@ def elmo_for(settings: Settings, model: Handle | None) -> elmo_tf.Elmo | None:
         l2=0.0 if is_top else settings.l2,
         layer_norm=settings.layer_norm,
     )
+    elmo.build((None, None))  # It is given tokens, even where a batch has only one in a row.
     for mix in elmo.mixes:
         scalars = np.zeros(elmo.bilm.num_layers)
         if is_top:  # All the weight is on the top layer, and only gamma is learned.
@@ -52,9 +53,10 @@ class WordEncoder(keras.layers.Layer):
     """
 
     def __init__(
-        self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None, **kwargs: Any
+        self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None, drops_output: bool
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__()
+        self.drops_output = drops_output
         self.elmo, self.elmo_places = elmo, settings.elmo_places
         self.learned_ids = numbered(lexicon.learned_words)
         self.learned = keras.layers.Embedding(
@@ -84,14 +86,15 @@ class WordEncoder(keras.layers.Layer):
             inputs = tf.concat([inputs, elmo["input"]], axis=-1)
         states = self.lstm(inputs, mask=mask, training=training)
         if "output" in elmo:
-            states = tf.concat([states, self.dropout(elmo["output"], training=training)], axis=-1)
+            joined = self.dropout(elmo["output"], training=training and self.drops_output)
+            states = tf.concat([states, joined], axis=-1)
         return Encoded(states, mask)
 
     def _mixes(self, text: Text, mask: tf.Tensor) -> list[tf.Tensor]:
         if self.elmo is None:
             return []
         if not text.layers:
-            return tf.nest.flatten(self.elmo(tf.RaggedTensor.from_tensor(text.tokens, padding="")))
+            return tf.nest.flatten(self.elmo(text.tokens))
         layers = [tf.ensure_shape(layer, [None, None, self.elmo.bilm.dim]) for layer in text.layers]
         return [mix(layers, mask=mask) for mix in self.elmo.mixes]
 

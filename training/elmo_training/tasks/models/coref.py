@@ -29,6 +29,7 @@ class SpanRanker(TaskModel):
     max_tokens = 50_000
     min_labels = 0
     max_batch_size = 1
+    drops_encoded = True
     sample = Document("", [["a"]])
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:

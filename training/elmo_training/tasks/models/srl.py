@@ -36,6 +36,7 @@ class RoleLabeller(TaskModel):
         "learning_rate": 0.008,
     }
     max_tokens = 1000
+    max_position_pairs = 1_000_000  # Predicates grow with length, and each reads the sentence.
     sample = Propositions(["a"])
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:

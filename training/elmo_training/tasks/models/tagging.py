@@ -17,6 +17,7 @@ from elmo_training.tasks.task_model import Batch, Outputs, TaskModel, TextOf, pa
 class Tagger(TaskModel):
     defaults: ClassVar[dict[str, Any]] = {"epochs": 3, "learning_rate": 0.008}
     max_tokens = 200_000
+    drops_encoded = True
     sample = Tagged(["a"])
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:

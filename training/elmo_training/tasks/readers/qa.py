@@ -37,16 +37,17 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Question]:
     return _questions(list(_entries(path, options)), options, allow_empty=True)
 
 
-def split_by_article(path: FilePath, folder: FilePath) -> dict[str, Path]:
+def split_by_article(path: FilePath, folder: FilePath, with_test: bool = True) -> dict[str, Path]:
     """Writes a sixth of the articles as test, an eighth as dev and the rest as train."""
     articles = _articles(_lines(path, ReadOptions()), display_name(path)) or []
     if len(articles) < 3:
         raise InputError(f"{display_name(path)} must be SQuAD JSON with three articles or more.")
     # A hash shuffles the same way in every version of Python.
     articles.sort(key=lambda article: hashlib.sha256(json.dumps(article).encode()).digest())
-    test = max(1, round(len(articles) / 6))
+    test = max(1, round(len(articles) / 6)) if with_test else 0
     held_out = test + max(1, round(len(articles) / 8))
     parts = {"train": articles[held_out:], "dev": articles[test:held_out], "test": articles[:test]}
+    parts = {name: part for name, part in parts.items() if part}
     Path(folder).mkdir(parents=True, exist_ok=True)
     paths = {name: Path(folder, f"{name}.json") for name in parts}
     for name, part in parts.items():
