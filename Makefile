@@ -8,7 +8,7 @@ demo: $(BIN)/elmo-tf
 	@$(BIN)/python examples/senses.py build/bank.hdf5
 
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

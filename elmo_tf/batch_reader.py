@@ -19,7 +19,7 @@ class BatchReader:
         self._graph = functools.cache(self._trace)
         # A concrete function, or TensorFlow would warn of retracing once several models have run.
         encode = tf.function(
-            lambda words: bilm._encode(bilm.token_encoder.ids(words)), autograph=False
+            lambda words: bilm._encode(bilm._ids(words)), autograph=False
         ).get_concrete_function(tf.TensorSpec([None], tf.string))
         self.word_cache = WordCache(lambda words: encode(tf.constant(words)).numpy())
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from elmo_tf import schedule, string_batches
 from elmo_tf.assembly import Stack, layers_for
 from elmo_tf.config import Architecture
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
+from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
 from elmo_tf.layers.token_encoder import TokenEncoder
 from elmo_tf.layers.token_mask import TokenMask
 from elmo_tf.row_counts import rounded_up
@@ -122,7 +122,9 @@ class BiLM(keras.layers.Layer):
     ) -> Activations:
         """`words` are rows of `word_vectors`, which begin with those of the two markers."""
         start, end = (tf.fill([words.nrows(), 1], marker) for marker in (_START, _END))
-        inputs, readings = self.token_encoder.for_directions(word_vectors), []
+        inputs, readings = (word_vectors, word_vectors), []
+        if isinstance(self.token_encoder, TokenEncoder):
+            inputs = self.token_encoder.for_directions(word_vectors)
         for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
             steps = schedule.plan(
                 tf.concat(text if read_ends else text[:2], axis=1), share_prefixes=state is None
@@ -135,14 +137,20 @@ class BiLM(keras.layers.Layer):
 
     def _encode_distinct_words(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """A word's vector does not depend on its context, so each is computed once."""
-        encoder, markers = self.token_encoder, tf.constant([SENTENCE_START, SENTENCE_END])
+        markers = tf.constant([SENTENCE_START, SENTENCE_END])
         if tokens.dtype == tf.string:
             words, word_of_token = tf.unique(tf.concat([markers, tokens], axis=0))
-            ids = encoder.ids(words)
+            ids = self._ids(words)
         else:
-            ids = tf.concat([encoder.ids(markers), tf.cast(tokens, tf.int32)], axis=0)
+            ids = tf.concat([self._ids(markers), tf.cast(tokens, tf.int32)], axis=0)
             ids, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
         return self._encode(ids), word_of_token[2:]
+
+    def _ids(self, words: tf.Tensor) -> tf.Tensor:
+        """A layer of the user's own reads character ids, as `CharCNN` does."""
+        if isinstance(self.token_encoder, TokenEncoder):
+            return self.token_encoder.ids(words)
+        return character_ids(words, self.token_encoder.max_characters)
 
     def _encode(self, ids: tf.Tensor) -> tf.Tensor:
         """A vector for each word, then a few spare rows."""

@@ -1,5 +1,6 @@
 """A biLM's architecture, under the names of bilm-tf's options.json."""
 
+import difflib
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
@@ -128,6 +129,19 @@ class Architecture(Section):
     def _only_what_it_has(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Other tools test for keys, and stored digests cover this very text."""
         return {name: value for name, value in dump(self).items() if value}
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _no_misspelt_part(cls, values: Any) -> Any:
+        """Unknown keys are ignored, so a slip here would quietly give another kind of model."""
+        given = values if isinstance(values, dict) else {}
+        meant = ["separate_directions"]
+        if not (given.get("char_cnn") or given.get("char_lstm")):
+            meant += ["char_cnn", "char_lstm"]
+        for key in given.keys() - cls.model_fields.keys():
+            for name in difflib.get_close_matches(key.lower(), meant, 1, cutoff=0.75):
+                raise ValueError(f"it has the unknown key {key!r}; write {name!r}")
+        return values
 
     @pydantic.model_validator(mode="after")
     def _one_of_each_part(self) -> Self:

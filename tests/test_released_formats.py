@@ -1,11 +1,20 @@
 """What users stored with a release must open in every later one. Never regenerate these samples."""
 
+import json
 import shutil
+import tarfile
 
 import keras
+import pytest
 import tensorflow as tf
 
 import elmo_tf
+from elmo_cli.task import TASKS
+from elmo_serving.versions import Servable
+from elmo_training.reproduce.results import read_result
+from elmo_training.tasks.batches import plain_text
+from elmo_training.tasks.data import read_labelled
+from elmo_training.tasks.folder import read_task
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded
 
 RELEASED = DATA / "released"
@@ -51,3 +60,29 @@ def test_training_run_1(cli, tmp_path):
         read_arrays(RELEASED / "run-1-at-step-6.hdf5"),
     )
     assert_close([actual[name] for name in expected], list(expected.values()), 1e-5)
+
+
+@pytest.fixture(scope="module")
+def tasks(tmp_path_factory):
+    with tarfile.open(RELEASED / "tasks-1.tar.gz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("tasks"), filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_task_folder_1(task, tasks):
+    model = read_task(tasks / task)
+    examples = read_labelled(tasks / f"{task}.txt", model.settings, "utf-8")
+    batch = tf.nest.map_structure(tf.constant, model.batch(examples[:1], plain_text))
+    losses = json.loads((tasks / "losses.json").read_text())
+    assert_close(model.objective(batch, model(batch)), losses[task])
+
+
+def test_task_export_1(tasks):
+    signature = Servable(1, tasks / "export" / "1").signatures["serving_default"]
+    assert signature(text=tf.constant(["Bo loves Rome ."]))["label"] == [b"good"]
+
+
+def test_experiment_result_1():
+    result = read_result(RELEASED / "result-1.json")
+    assert (result.name, result.seed, round(result.output["test"]["score"])) == ("tagging.elmo.0", 0, 75)

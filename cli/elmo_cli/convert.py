@@ -29,6 +29,7 @@ def run(flags: Flags) -> None:
     if not (flags.model or flags.options_file or flags.weight_file):
         raise InputError("Name a source and a folder, such as: elmo-tf convert model.zip model")
     model = open_stored_model(flags)
+    _ = model.table_words  # A word table without its words would be written, but never load.
     if flags.half_softmax and model.has(SOFTMAX):
         for weights, _ in softmax_names(model.architecture):
             model.arrays[weights] = model.arrays[weights].astype("float16")

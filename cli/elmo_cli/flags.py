@@ -103,6 +103,10 @@ def add_inference_flags(parser: Parser) -> None:
     )
 
 
+def model_files(flags: Flags) -> dict[str, Any]:
+    return {"vocab": flags.vocab_file, "options": flags.options_file, "weights": flags.weight_file}
+
+
 def load_embedder(flags: Flags) -> Any:
     import elmo_tf
 
@@ -110,11 +114,9 @@ def load_embedder(flags: Flags) -> Any:
         flags.model,
         flags.precision,
         flags.tokenizer,
-        flags.vocab_file,
-        flags.stateful,
+        stateful=flags.stateful,
         batch_size=flags.batch_size,
-        options=flags.options_file,
-        weights=flags.weight_file,
+        **model_files(flags),
     )
 
 

@@ -4,7 +4,15 @@ import json
 import sys
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_model_file_flags,
+    add_text_flags,
+    add_tokenizer_flag,
+    model_files,
+    number,
+)
 
 
 def add_flags(parser: Parser) -> None:
@@ -27,6 +35,7 @@ def add_flags(parser: Parser) -> None:
     add("--clusters", type=number(int, 1), default=5, metavar="N", help="drawn (default: 5)")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="of the picture")
     add("--json", action="store_true", help="print the results as JSON")
+    add_model_file_flags(parser)
     add_text_flags(parser)
     add_tokenizer_flag(parser)
 
@@ -45,7 +54,7 @@ def run(flags: Flags) -> None:
 
         picture = checked_output(flags.picture, [*flags.files, flags.vectors, flags.model])
         sense_picture.picture_format(picture)
-    encoder: Any = open_encoder(flags.model)
+    encoder: Any = open_encoder(flags.model, **model_files(flags))
     tokenizer = flags.tokenizer or encoder.tokenizer
     corpus = TextFiles(flags.files, tokenizer, flags.input_format, flags.encoding)
     results: dict[str, Any] = {}

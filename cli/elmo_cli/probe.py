@@ -2,7 +2,7 @@
 
 import json
 
-from elmo_cli.flags import Flags, Parser, number
+from elmo_cli.flags import Flags, Parser, add_model_file_flags, model_files, number
 
 
 def add_flags(parser: Parser) -> None:
@@ -16,6 +16,7 @@ def add_flags(parser: Parser) -> None:
         kind.add_argument("--train", required=True, metavar="FILE", help=form)
         kind.add_argument("--test", required=True, metavar="FILE", help="in the same format")
         kind.add_argument("--model", help="a model, or a file of word vectors (default: mini)")
+        add_model_file_flags(kind)
     add = pos.add_argument
     add("--max-tokens", type=number(int, 1), default=50_000, metavar="N", help="default: 50000")
     add("--seed", type=number(int, 0), default=0, metavar="N", help="of the training sample")
@@ -30,7 +31,7 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_training.analysis.word_vectors import open_encoder
 
-    encoder = open_encoder(flags.model)
+    encoder = open_encoder(flags.model, **model_files(flags))
     if flags.kind == "pos":
         from elmo_training.analysis.pos_probe import probe_pos
         from elmo_training.tasks.readers.options import ReadOptions

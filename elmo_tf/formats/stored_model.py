@@ -12,7 +12,6 @@ from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.array_shapes import (
     BACKWARD,
-    MIX,  # noqa: F401 (users of a StoredModel name it from here)
     SOFTMAX,
     WORD_TABLE,
     Arrays,

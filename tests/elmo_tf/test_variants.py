@@ -341,6 +341,8 @@ def test_what_a_variant_cannot_do(variants):
     ("change", "message"),
     [
         ({"separate_directions": False}, "backward/.*no place"),
+        ({"char_lstm": None, "char_bilstm": {}}, "unknown key 'char_bilstm'; write 'char_lstm'"),
+        ({"seperate_directions": True}, "write 'separate_directions'"),
         ({"char_cnn": read_config("mini")["char_cnn"]}, "both char_cnn and char_lstm"),
         ({"transformer": read_config("mini-transformer")["transformer"]}, "only one"),
     ],

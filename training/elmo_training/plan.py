@@ -68,7 +68,8 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     )
     source = f"The config {job.config or 'mini'}, with the flags given,"
     architecture, tokenizer = parse_options(options, source)
-    recipe = validated(Recipe, options, source)
+    # A transformer's attention would otherwise cross sentences, as it never does in use.
+    recipe = validated(Recipe, {"reset_state": bool(architecture.transformer)} | options, source)
     if parent and architecture.model_dump() != parent.model.architecture.model_dump():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
     if options.get("share_embedding_softmax"):

@@ -126,3 +126,18 @@ def test_mix_penalty_and_norm_within_a_sentence():
     assert not mixed[1].any()
     mix.set_weights([np.array([1.0, -2.0]), np.array(3.0)])
     assert_close(mix.losses, [2.5])
+
+
+def test_a_bilm_takes_a_token_encoder_of_the_users_own():
+    class FirstLetter(keras.layers.Layer):
+        max_characters, projection_dim = 3, 4
+
+        def check_width(self, ids):
+            assert ids.shape[-1] == 3
+
+        def call(self, ids):
+            return tf.one_hot(ids[:, 1] % 4, 4)
+
+    stacks = (elmo_tf.layers.LSTMStack(1, 8, 4) for _ in range(2))
+    tokens, _ = elmo_tf.BiLM(FirstLetter(), *stacks)(tf.constant([["a", "b"]]))
+    assert_close(tokens, [np.tile(np.eye(4)[[2, 3]], 2)])

@@ -8,7 +8,7 @@ from elmo_tf.sentence_encoder import SentenceEncoder
 from elmo_training.analysis.neighbours import excerpt, nearest_uses
 from elmo_training.analysis.sense_clusters import cluster_senses
 from elmo_training.analysis.sense_picture import draw_senses, save_picture
-from tests.support import STANDARD
+from tests.support import DATA, STANDARD
 
 CORPUS = ["the bank rose", "a river Bank", "no such word", "bank on the bank", "bank \x1b[2J $_$"]
 
@@ -76,6 +76,14 @@ def test_the_command(cli, corpus, tmp_path):
     assert [near["word"] for near in found["words"]] == ["river", "rose"]
 
 
+def test_a_word_that_a_table_lacks_has_uses_but_no_static_neighbours(cli, tmp_path):
+    (tmp_path / "corpus.txt").write_text("the Nile rose\nthe Volga rose\n")
+    flags = "--word", "Nile", "--sentence", "the Nile", "--model", DATA / "bilm-tf-words", "--json"
+    printed = cli("neighbours", tmp_path / "corpus.txt", *flags)
+    assert "no vector of its own" in printed.err
+    assert list(map(len, json.loads(printed.out).values())) == [0, 1]
+
+
 def test_mistakes(cli, corpus, tmp_path):
     def fails(word, *more):
         model = "--model", tmp_path / "glove.txt"
@@ -85,7 +93,6 @@ def test_mistakes(cli, corpus, tmp_path):
     assert "sentence has no token" in fails("bank", "--sentence", "a bank.")
     assert "--occurrence" in fails("bank", "--sentence", "bank on a bank")
     assert "--occurrence" in fails("bank", "--sentence", "a bank", "--occurrence", 2)
-    assert "vectors have no 'a'" in fails("a", "--sentence", "a bank")
     assert "would overwrite" in fails("bank", "--picture", corpus)
     assert "End it in .png" in fails("bank", "--picture", tmp_path / "a.gif")
     assert "corpus has no token" in fails("shore", "--picture", tmp_path / "a.png")

@@ -70,6 +70,12 @@ def test_senses_by_centroid_then_by_wordnet(senses):
     assert ["the", "north", "star"] in encoder.seen
 
 
+def test_a_tie_goes_to_the_more_frequent_sense(senses, tmp_path):
+    train = write_senses(tmp_path, "a", [("a", "bank", key) for key in (MONEY, RIVER, RIVER)])
+    test = write_senses(tmp_path, "b", [("a", "bank", RIVER)])
+    assert probe_senses(WordThenNeighbour(), train, test, tmp_path)["layers"] == [100, 100]
+
+
 def test_sense_files_as_they_are_saved_read_alike(senses):
     _, test, folder = senses
     for source, name in (test, "B.DATA.XML.gz"), (folder / "test.gold.key.txt", "b.gold.key.txt"):

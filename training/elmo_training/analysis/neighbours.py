@@ -2,12 +2,14 @@
 
 import heapq
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 import numpy as np
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.formats.vocabulary import UNKNOWN
 from elmo_tf.sentence_encoder import Layers, SentenceEncoder
 from elmo_tf.sentences import check_count
 from elmo_training.analysis.cosine import unit
@@ -90,7 +92,8 @@ def nearest_words(vectors: WordVectors, word: str, k: int = 10) -> list[Word]:
     check_count("k", k, MAX_NEIGHBOURS)
     matrix, row = vectors.matrix, vectors.row_of(word)
     if row < 0:
-        raise InputError(f"The word vectors have no {word!r}.")
+        warnings.warn(f"{word!r} has no vector of its own out of context.", ElmoWarning, 2)
+        return []
     lengths = np.sqrt(np.einsum("wd,wd->w", matrix, matrix))  # No copy of a huge matrix.
     cosines = matrix @ unit(matrix[row]) / np.maximum(lengths, 1e-12)
     ranked = (
@@ -108,7 +111,10 @@ def context_free_vectors(
     if isinstance(encoder, WordVectors):
         return encoder
     words = list({word: 0} | frequent_words(corpus, 1, STATIC_WORDS))
-    return WordVectors(words, encoder.embed_pooled(([each] for each in words), 0))
+    vectors = encoder.embed_pooled(([each] for each in [UNKNOWN, *words]), 0)
+    # A table of words gives the same vector to all that it lacks.
+    own = ~np.isclose(vectors[1:], vectors[0], atol=1e-6).all(axis=1)
+    return WordVectors(list(itertools.compress(words, own)), vectors[1:][own])
 
 
 def excerpt(tokens: list[str], position: int, width: int) -> tuple[str, str, str]:

@@ -17,7 +17,7 @@ from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
 from elmo_tf.sentences import check_count
 
 MAX_ORDER = 6
-MAX_NGRAMS = 60_000_000  # Tokens times the order. All counts are held in memory.
+MAX_NGRAMS = 24_000_000  # Tokens times the order. Each takes up to about 400 bytes.
 
 Ngram = tuple[int, ...]
 

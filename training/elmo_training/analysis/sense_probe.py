@@ -65,12 +65,16 @@ def _sense_sums(
 
     sums: Sums = collections.defaultdict(dict)
     count = 0
+    uses: collections.Counter[str] = collections.Counter()
     needed = (SenseTagged(tokens, list(filter(wanted, instances))) for tokens, instances in train)
     for instance, vectors in _instance_vectors(encoder, needed):
         count += 1
+        uses.update(instance.senses)
         for sense in instance.senses:
             of_sense = sums[lemma_of(sense)]
             of_sense[sense] = of_sense.get(sense, 0) + vectors
+    for lemma, of_sense in sums.items():  # A tie goes to the first.
+        sums[lemma] = {s: of_sense[s] for s in sorted(of_sense, key=uses.__getitem__, reverse=True)}
     return sums, count
 
 

@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from xopen import xopen
@@ -77,11 +78,11 @@ def _as_one_field(word: str) -> str:
     return word.replace(" ", "\xa0")
 
 
-def open_encoder(handle: Handle | None = None) -> SentenceEncoder:
+def open_encoder(handle: Handle | None = None, **files: Any) -> SentenceEncoder:
     """A file of word vectors, or any model that `elmo_tf.load` opens."""
     if handle is not None and holds_word_vectors(handle):
         return read_word_vectors(handle)
-    return elmo_tf.load(handle)
+    return elmo_tf.load(handle, **files)
 
 
 def holds_word_vectors(handle: Handle | None) -> bool:
@@ -183,7 +184,9 @@ def write_word_vectors(vectors: WordVectors, path: Handle) -> None:
         if not word or re.search("[\0\t\r\n]", word):
             raise InputError(f"A file of word vectors cannot hold the word {word!r:.40}.")
     target = local_path(path)
-    compression = {".gz": "gz", ".bz2": "bz2", ".xz": "xz"}.get(Path(path).suffix.lower())
+    compression = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}.get(
+        Path(path).suffix.lower()
+    )
     row_format = "%s" + " %.6g" * vectors.dim + "\n"
     with (
         replacing(target) as partial,
