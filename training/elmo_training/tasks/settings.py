@@ -17,6 +17,8 @@ class Settings(Section):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
     units: Annotated[int, Field(ge=1, le=2048)] = 64  # Of one direction of an LSTM.
     embedding_dim: Annotated[int, Field(ge=1, le=2048)] = 48
+    # Makes the learned word vectors move faster, for tasks with only one label to a sentence.
+    embedding_scale: Annotated[float, Field(gt=0)] = 1.0
     train_fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     epochs: Annotated[int, Field(ge=1, le=100_000)] = 5
     dev_every: Annotated[int, Field(ge=1)] = 1

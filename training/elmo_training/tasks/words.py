@@ -56,7 +56,7 @@ class WordEncoder(keras.layers.Layer):
         self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None, drops_output: bool
     ) -> None:
         super().__init__()
-        self.drops_output = drops_output
+        self.drops_output, self.embedding_scale = drops_output, settings.embedding_scale
         self.elmo, self.elmo_places = elmo, settings.elmo_places
         self.learned_ids = numbered(lexicon.learned_words)
         self.learned = keras.layers.Embedding(
@@ -101,8 +101,9 @@ class WordEncoder(keras.layers.Layer):
     def _without_context(self, tokens: tf.Tensor, training: bool) -> tf.Tensor:
         words, word_of_token = tf.unique(tf.reshape(tokens, [-1]))
         spellings = tf.reshape(self.character_ids(words), [-1, self.spelling.max_characters])
+        learned = self.embedding_scale * self.learned(self.learned_ids[lower(words)])
         parts = [
-            self.word_dropout(self.learned(self.learned_ids[lower(words)]), training=training),
+            self.word_dropout(learned, training=training),
             tf.ensure_shape(self.spelling(spellings), [None, self.spelling.projection_dim]),
         ]
         if self.pretrained.shape[0] > 1:

@@ -14,7 +14,12 @@ from elmo_training.tasks.task_model import Batch, Outputs, TextOf
 
 
 class BiattentiveClassifier(OneLabelModel):
-    defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "epochs": 3, "dropout": 0.3}
+    defaults: ClassVar[dict[str, Any]] = {
+        "elmo_at": "both",
+        "epochs": 3,
+        "dropout": 0.3,
+        "embedding_scale": 10,
+    }
     sample = Labelled(["a"])
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:

@@ -15,7 +15,7 @@ from elmo_training.tasks.words import Encoded
 
 
 class ESIM(OneLabelModel):
-    defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "epochs": 4}
+    defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "epochs": 4, "embedding_scale": 10}
     sample = Pair(["a"], ["b"])
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
