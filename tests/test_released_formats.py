@@ -85,4 +85,8 @@ def test_task_export_1(tasks):
 
 def test_experiment_result_1():
     result = read_result(RELEASED / "result-1.json")
-    assert (result.name, result.seed, round(result.output["test"]["score"])) == ("tagging.elmo.0", 0, 75)
+    assert (result.name, result.seed, round(result.output["test"]["score"])) == (
+        "tagging.elmo.0",
+        0,
+        75,
+    )

@@ -27,7 +27,7 @@ _TRAINING = [
     ("units", int, "of each direction of a BiLSTM"),
     ("embedding_dim", int, "of the vectors learned for a word and for its spelling"),
     ("epochs", int, "passes over the training data"),
-    ("dev_every", int, "epochs between scores on dev (default: 1)"),
+    ("dev_every", int, "epochs between scores on dev"),
     ("batch_size", int, "examples in a step"),
     ("learning_rate", float, "Adam's, at its peak"),
     ("seed", int, "of the weights, the order and dropout (default: 0)"),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from elmo_training.tasks import batches, crf
 from elmo_training.tasks.baselines import BASELINES
+from elmo_training.tasks.defaults import fitted, settings_for
 from elmo_training.tasks.examples import Document, Tagged
 from elmo_training.tasks.models.coref import TOKENS_PER_ROW, SpanRanker
 from elmo_training.tasks.models.tagging import Tagger
@@ -80,6 +81,21 @@ def test_the_parts_and_the_rows_of_a_document_keep_its_tokens_and_mentions():
     rows = SpanRanker.rows(document)
     assert list(itertools.chain(*rows)) == tokens and max(map(len, rows)) == TOKENS_PER_ROW
     assert [part.clusters for part in SpanRanker.lessons(document)] == [[[(5, 6)]], [[(10, 12)]]]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "count", "choices", "expected"),
+    [
+        (["It", "rose", "."], 12_000, {}, (3, 1, "words")),
+        (["北京", "大学", "。"], 500, {}, (25, 4, "whitespace")),
+        (["北京"], 5, {"tokenizer": "words", "dev_every": 2}, (50, 2, "words")),
+        (["a"], 5, {"epochs": 1}, (1, 1, "words")),
+    ],
+)
+def test_defaults_fit_the_data_and_yield_to_flags(tokens, count, choices, expected):
+    choices = {"task": "tagging", **choices}
+    settings = fitted(settings_for(choices, None), choices, [Tagged(tokens)] * count)
+    assert (settings.epochs, settings.dev_every, settings.tokenizer) == expected
 
 
 def test_trivial_baselines_read_only_the_training_labels():

@@ -14,7 +14,6 @@ import keras
 import numpy as np
 
 from elmo_tf import Embedder
-from elmo_tf.config import validated
 from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.stored_model import StoredModel
@@ -23,6 +22,7 @@ from elmo_training.tasks import loop
 from elmo_training.tasks.baselines import BASELINES
 from elmo_training.tasks.batches import cached_text, plain_text
 from elmo_training.tasks.data import read_labelled
+from elmo_training.tasks.defaults import fitted, settings_for
 from elmo_training.tasks.folder import RESULTS, new_model, write_task, write_versioned
 from elmo_training.tasks.lexicon import Lexicon, repeated_words
 from elmo_training.tasks.models import MODELS
@@ -54,7 +54,7 @@ def train(job: Job) -> dict[str, Any]:
     started = time.monotonic()
     _check_is_free(job.output)
     bilm = None if job.choices.get("elmo") == "none" else open_model(job.model)
-    settings = _settings(job, bilm)
+    settings = settings_for(job.choices, bilm)
     kind = MODELS[settings.task]
     splits = {
         name: read_labelled(path, settings, job.encoding, job.phrases and name == "train")
@@ -64,6 +64,7 @@ def train(job: Job) -> dict[str, Any]:
     lessons = [lesson for one in examples for lesson in kind.lessons(one) if any(kind.rows(lesson))]
     if not lessons:
         raise InputError(f"{job.files['train']} has no example to learn from.")
+    settings = fitted(settings, job.choices, lessons)
     keras.utils.set_random_seed(settings.seed)
     model = _untrained(job, settings, examples, splits["dev"])
 
@@ -111,13 +112,6 @@ def _check_is_free(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent).close()
     except OSError as error:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
-
-
-def _settings(job: Job, bilm: StoredModel | None) -> Settings:
-    defaults = MODELS[job.choices["task"]].defaults
-    if bilm and bilm.tokenizer == "characters":
-        defaults = defaults | {"tokenizer": bilm.tokenizer}
-    return validated(Settings, defaults | job.choices, "A flag")
 
 
 def _fraction(examples: list[Any], settings: Settings) -> list[Any]:
