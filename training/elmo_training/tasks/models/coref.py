@@ -49,22 +49,9 @@ class SpanRanker(TaskModel):
         rows, mask = self.encoder(batch["text"], training=training)
         states = self.dropout(tf.gather_nd(rows, tf.where(mask)), training=training)  # [N, dim]
         words = tf.unique(lower(tf.boolean_mask(batch["text"].tokens, mask))).idx
-        count = tf.shape(states)[0]
-
-        # g = [first; last; soft head; width]. Its first product is taken part by part.
-        first = tf.range(count)[:, None]
-        last = tf.minimum(first + tf.range(MAX_WIDTH), count - 1)  # [N, W]
-        weights = tf.gather(tf.exp(8 * tf.tanh(self.head_score(states) / 8)), last)
-        heads = tf.cumsum(weights * tf.gather(self.as_head(states), last), axis=1)
-        heads /= tf.cumsum(weights, axis=1)
-        spans = self.as_first(states)[:, None] + tf.gather(self.as_last(states), last) + heads
-        scores = self.mention_score(tf.nn.relu(spans + self.widths))[:, :, 0]
+        scores, heads = self._span_scores(states)
         scores = masked(scores, batch["is_span"])
-
-        most = tf.cast(MENTIONS_PER_TOKEN * tf.cast(count, tf.float32), tf.int32) + 8
-        most = tf.minimum(most, tf.math.count_nonzero(batch["is_span"], dtype=tf.int32))
-        kept = tf.sort(tf.math.top_k(tf.reshape(scores, [-1]), most).indices)
-        kept = tf.stack([kept // MAX_WIDTH, kept % MAX_WIDTH], axis=1)  # [M, 2]: first, width
+        kept = _best_spans(scores, batch["is_span"])
         ends = tf.stack([kept[:, 0], kept[:, 0] + kept[:, 1]], axis=1)
         boundaries = tf.reshape(tf.gather(states, ends), [-1, 2 * states.shape[-1]])
         mentions = self.as_mention(tf.concat([boundaries, tf.gather_nd(heads, kept)], axis=-1))
@@ -84,6 +71,18 @@ class SpanRanker(TaskModel):
             "earlier": earlier,
             "links": tf.concat([no_link, links], axis=1),
         }
+
+    def _span_scores(self, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Scores `g = [first; last; soft head; width]`. Returns `[N, W]` scores, and the heads."""
+        count = tf.shape(states)[0]
+        last = tf.minimum(tf.range(count)[:, None] + tf.range(MAX_WIDTH), count - 1)  # [N, W]
+        # Running sums give a softmax over each width at once. The tanh keeps them finite.
+        weights = tf.gather(tf.exp(8 * tf.tanh(self.head_score(states) / 8)), last)
+        heads = tf.cumsum(weights * tf.gather(self.as_head(states), last), axis=1)
+        heads /= tf.cumsum(weights, axis=1)
+        # The first product is taken part by part, once for a token and not for each of its spans.
+        spans = self.as_first(states)[:, None] + tf.gather(self.as_last(states), last) + heads
+        return self.mention_score(tf.nn.relu(spans + self.widths))[:, :, 0], heads
 
     def _link_scores(self, mentions: tf.Tensor, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Scores `[g_i; g_j; g_i * g_j; features]`. Returns them and each j, both `[M, A]`."""
@@ -179,3 +178,11 @@ class SpanRanker(TaskModel):
         tokens = list(itertools.chain(*prediction.sentences))
         clusters = [[span_as_json(tokens, *span) for span in one] for one in prediction.clusters]
         return {"tokens": tokens, "clusters": clusters}
+
+
+def _best_spans(scores: tf.Tensor, is_span: tf.Tensor) -> tf.Tensor:
+    """`[M, 2]`, each a first token and a width, in the order of the text."""
+    most = tf.cast(MENTIONS_PER_TOKEN * tf.cast(tf.shape(scores)[0], tf.float32), tf.int32) + 8
+    most = tf.minimum(most, tf.math.count_nonzero(is_span, dtype=tf.int32))
+    kept = tf.sort(tf.math.top_k(tf.reshape(scores, [-1]), most).indices)
+    return tf.stack([kept // MAX_WIDTH, kept % MAX_WIDTH], axis=1)
