@@ -69,9 +69,10 @@ def run_stage(
                 yield from ((names[future], future.result()) for future in as_completed(names))
             except BrokenProcessPool:
                 raise ElmoError("A run was killed, perhaps for memory. Lower --jobs.") from None
-            finally:
+            except BaseException:  # On an interrupt, the pool would wait for every run.
                 for process in multiprocessing.active_children():
                     process.kill()
+                raise
 
 
 def _run(experiment: Experiment, folder: Path, main: Main) -> bool:
