@@ -14,6 +14,7 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 wheel: $(BIN)/elmo-tf
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .

@@ -9,7 +9,7 @@ from elmo_tf import BiLM
 from elmo_tf.config import Architecture
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.stored_model import StoredModel, arrays_of, named_variables
-from elmo_tf.formats.text import read_records
+from elmo_tf.text.records import read_records
 from elmo_training.recipe import read_config
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 import elmo_tf
 from benchmarks.harness import print_table
-from elmo_tf.formats.text import read_records
-from elmo_tf.language_model import total_score
-from elmo_tf.precision import PRECISIONS
+from elmo_tf.engine.precision import PRECISIONS
+from elmo_tf.layers.softmax import total_score
+from elmo_tf.text.records import read_records
 
 
 def main(path: str, model: str | None = None) -> None:

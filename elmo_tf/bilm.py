@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Self
 import keras
 import tensorflow as tf
 
-from elmo_tf import schedule, string_batches
 from elmo_tf.assembly import Stack, layers_for
 from elmo_tf.config import Architecture
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START, character_ids
+from elmo_tf.engine import schedule
+from elmo_tf.engine.row_counts import rounded_up
+from elmo_tf.integrations import keras_workarounds
+from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START, character_ids
 from elmo_tf.layers.token_encoder import TokenEncoder
 from elmo_tf.layers.token_mask import TokenMask
-from elmo_tf.row_counts import rounded_up
 
 StackState = Any  # Each kind of stack has its own: nested tensors, a row for each sentence.
 BiLMState = tuple[StackState, StackState]
@@ -73,7 +74,7 @@ class BiLM(keras.layers.Layer):
         self.backward_stack = backward_stack
         self.token_mask = TokenMask()
         self.supports_jit = False  # XLA has no strings, and no shapes that depend on values.
-        string_batches.allow_in_current_strategy()
+        keras_workarounds.allow_in_current_strategy()
 
     @classmethod
     def _from_architecture(

@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from elmo_tf.bilm import BiLM
 from elmo_tf.errors import InputError
-from elmo_tf.formats.array_shapes import MIX
+from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.options import check_version
 from elmo_tf.layers import CharCNN, LSTMStack
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask
-from elmo_tf.sentences import check_count
-from elmo_tf.tokenizers import checked_tokenizer, split_in_graph
+from elmo_tf.text.sentences import check_count
+from elmo_tf.text.tokenizers import checked_tokenizer, split_in_graph
 
 FORMAT_VERSION = 2  # Of the layer's config and weights in a .keras file. Only variants need 2.
 

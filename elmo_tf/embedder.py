@@ -8,21 +8,21 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf import tokenizers
-from elmo_tf.batch_reader import BatchReader
 from elmo_tf.bilm import Activations, BiLMState
+from elmo_tf.engine.batch_reader import BatchReader
+from elmo_tf.engine.precision import checked_precision, warn_if_slower
 from elmo_tf.errors import InputError, ModelError
-from elmo_tf.formats.array_shapes import MIX, SOFTMAX, softmax_names
+from elmo_tf.formats.arrays import MIX, SOFTMAX, softmax_names
 from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel, arrays_of, named_variables
-from elmo_tf.language_model import Score, Softmax, Substitute
-from elmo_tf.layer_cache import CachedLayers, cached_layers
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
-from elmo_tf.precision import checked_precision, warn_if_slower
-from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
+from elmo_tf.layers.softmax import Score, Softmax, Substitute
+from elmo_tf.text import tokenizers
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
 
 # Larger batches find more repeated words. These bound the memory that one takes.
 TOKENS_PER_BATCH = 8192
@@ -87,7 +87,7 @@ class Embedder(SentenceEncoder):
         self._precision = precision
         self._bilm = model.build_bilm("float32" if precision == "int8" else precision)
         if precision == "int8":
-            from elmo_tf.int8 import quantise  # LiteRT is slow to import.
+            from elmo_tf.engine.int8 import quantise  # LiteRT is slow to import.
 
             quantise(self._bilm)
         self._stateful = stateful

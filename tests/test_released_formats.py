@@ -10,11 +10,11 @@ import tensorflow as tf
 
 import elmo_tf
 from elmo_cli.task import TASKS
+from elmo_paper.reproduce.results import read_result
 from elmo_serving.versions import Servable
-from elmo_training.reproduce.results import read_result
-from elmo_training.tasks.batches import plain_text
-from elmo_training.tasks.data import read_labelled
-from elmo_training.tasks.folder import read_task
+from elmo_tasks.batches import plain_text
+from elmo_tasks.data import read_labelled
+from elmo_tasks.folder import read_task
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded
 
 RELEASED = DATA / "released"

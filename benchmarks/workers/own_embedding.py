@@ -5,7 +5,7 @@ import protocol
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.int8 import Int8Product
+from elmo_tf.engine.int8 import Int8Product
 
 
 class Own:

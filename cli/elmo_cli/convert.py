@@ -23,7 +23,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
-    from elmo_tf.formats.array_shapes import SOFTMAX, softmax_names
+    from elmo_tf.formats.arrays import SOFTMAX, softmax_names
     from elmo_tf.formats.model_folder import write_model_folder
 
     if not (flags.model or flags.options_file or flags.weight_file):

@@ -47,9 +47,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
-    from elmo_tf.formats.text import read_records
     from elmo_tf.formats.vectors import output_format_of, write_vectors
-    from elmo_tf.sentence_encoder import mean_over_tokens
+    from elmo_tf.text.records import read_records
+    from elmo_tf.text.sentence_encoder import mean_over_tokens
 
     output_format = output_format_of(flags.output, flags.output_format)
     for source in filter(None, [flags.input, flags.options_file, flags.vocab_file]):

@@ -10,7 +10,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.formats.array_shapes import MIX, SOFTMAX, WORD_TABLE
+    from elmo_tf.formats.arrays import MIX, SOFTMAX, WORD_TABLE
 
     model = open_stored_model(flags)
     architecture, stack = model.architecture, model.architecture.stack

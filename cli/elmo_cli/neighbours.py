@@ -41,16 +41,16 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
+    from elmo_paper.analysis import neighbours, open_encoder
+    from elmo_paper.analysis.files import TextFiles, checked_output
     from elmo_tf.errors import InputError
-    from elmo_tf.sentences import token_lists
-    from elmo_training.analysis import neighbours
-    from elmo_training.analysis.files import TextFiles, checked_output
-    from elmo_training.analysis.word_vectors import open_encoder, read_word_vectors
+    from elmo_tf.formats.word_vectors import read_word_vectors
+    from elmo_tf.text.sentences import token_lists
 
     if flags.sentence is None and not flags.picture:
         raise InputError("Give a --sentence to find neighbours for, a --picture to draw, or both.")
     if flags.picture:
-        from elmo_training.analysis import sense_clusters, sense_picture
+        from elmo_paper.analysis import sense_clusters, sense_picture
 
         picture = checked_output(flags.picture, [*flags.files, flags.vectors, flags.model])
         sense_picture.picture_format(picture)
@@ -99,7 +99,7 @@ def _chosen_position(positions: list[int], flags: Flags) -> int:
 
 
 def _print_neighbours(results: dict[str, Any], source: str) -> None:
-    from elmo_training.analysis.neighbours import excerpt, printable
+    from elmo_paper.analysis.neighbours import excerpt, printable
 
     print("Nearest uses, in context:")
     for use in results["uses"]:

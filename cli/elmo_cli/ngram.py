@@ -24,9 +24,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
+    from elmo_paper.analysis.files import TextFiles
+    from elmo_paper.analysis.ngram import ngram_perplexity, read_within_limit
     from elmo_tf.errors import ModelError
-    from elmo_training.analysis.files import TextFiles
-    from elmo_training.analysis.ngram import ngram_perplexity, read_within_limit
 
     model = open_stored_model(flags)
     if model.vocabulary is None:

@@ -29,19 +29,19 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_training.analysis.word_vectors import open_encoder
+    from elmo_paper.analysis import open_encoder
 
     encoder = open_encoder(flags.model, **model_files(flags))
     if flags.kind == "pos":
-        from elmo_training.analysis.pos_probe import probe_pos
-        from elmo_training.tasks.readers.options import ReadOptions
+        from elmo_paper.analysis.pos_probe import probe_pos
+        from elmo_tasks.readers.options import ReadOptions
 
         options = ReadOptions(
             encoding=flags.encoding, text_column=flags.text_column, label_column=flags.label_column
         )
         scores = probe_pos(encoder, flags.train, flags.test, flags.max_tokens, flags.seed, options)
     else:
-        from elmo_training.analysis.sense_probe import probe_senses
+        from elmo_paper.analysis.sense_probe import probe_senses
 
         scores = probe_senses(encoder, flags.train, flags.test, flags.wordnet)
     print(json.dumps(scores))

@@ -54,12 +54,12 @@ def _start_worker(workers: int) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_cli.main import main
+    from elmo_paper.reproduce import runner
+    from elmo_paper.reproduce.data_folder import find_data
+    from elmo_paper.reproduce.experiments import Design, selected
+    from elmo_paper.reproduce.report import write_report
     from elmo_tf.errors import ElmoError
     from elmo_tf.formats.paths import local_path
-    from elmo_training.reproduce import runner
-    from elmo_training.reproduce.data_folder import find_data
-    from elmo_training.reproduce.experiments import Design, selected
-    from elmo_training.reproduce.report import write_report
 
     folder, failed = local_path(flags.output), []
     with runner.claimed(folder):

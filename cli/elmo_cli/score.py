@@ -13,8 +13,8 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.formats.text import read_records
-    from elmo_tf.language_model import total_score
+    from elmo_tf.layers.softmax import total_score
+    from elmo_tf.text.records import read_records
 
     model = load_embedder(flags)
     records = read_records(flags.input, model.tokenizer, flags.input_format, flags.encoding)

@@ -92,10 +92,10 @@ def run(flags: Flags) -> None:
 
 def _train(flags: Flags) -> None:
     """Train a model, and print its results as JSON."""
+    from elmo_tasks.training import Job, train
     from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import local_path
-    from elmo_training.analysis.word_vectors import holds_word_vectors
-    from elmo_training.tasks.training import Job, train
+    from elmo_tf.formats.word_vectors import holds_word_vectors
 
     choices, model, vectors = _chosen(flags), flags.model, flags.vectors
     if model and holds_word_vectors(model):  # They stand in for ELMo, as they do in `probe`.
@@ -110,7 +110,7 @@ def _train(flags: Flags) -> None:
 
 
 def _opened(flags: Flags) -> tuple[Any, Any]:
-    from elmo_training.tasks.folder import read_task
+    from elmo_tasks.folder import read_task
 
     model = read_task(flags.folder)
     return model, model.settings.model_copy(update=_chosen(flags))
@@ -118,8 +118,8 @@ def _opened(flags: Flags) -> tuple[Any, Any]:
 
 def _evaluate(flags: Flags) -> None:
     """Print a model's scores as JSON. The main one is `score`."""
-    from elmo_training.tasks.data import read_labelled
-    from elmo_training.tasks.predictor import Predictor
+    from elmo_tasks.data import read_labelled
+    from elmo_tasks.predictor import Predictor
 
     model, settings = _opened(flags)
     examples = read_labelled(flags.file, settings, flags.encoding)
@@ -128,14 +128,14 @@ def _evaluate(flags: Flags) -> None:
 
 def _predict(flags: Flags) -> None:
     """Write a line of JSON for each item of raw text."""
+    from elmo_tasks.data import read_raw
+    from elmo_tasks.predictor import Predictor
+    from elmo_tasks.readers.source import suffix_of
+    from elmo_tasks.readers.tables import TABLE_SUFFIXES
     from elmo_tf.errors import InputError
     from elmo_tf.formats.atomic import replacing
-    from elmo_tf.formats.lines import display_name
     from elmo_tf.formats.paths import local_path
-    from elmo_training.tasks.data import read_raw
-    from elmo_training.tasks.predictor import Predictor
-    from elmo_training.tasks.readers.source import suffix_of
-    from elmo_training.tasks.readers.tables import TABLE_SUFFIXES
+    from elmo_tf.text.lines import display_name
 
     with contextlib.suppress(OSError):
         if os.path.samefile(flags.input, flags.output):
@@ -157,7 +157,7 @@ def _predict(flags: Flags) -> None:
 
 def _export(flags: Flags) -> None:
     """Write a tagger or a classifier as the next version of a SavedModel, for TF-Serving."""
-    from elmo_training.tasks.exporting import export_task
+    from elmo_tasks.exporting import export_task
 
     model, settings = _opened(flags)
     print(export_task(model, flags.base_dir, settings.tokenizer, flags.max_tokens))

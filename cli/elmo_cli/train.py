@@ -67,7 +67,7 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import local_path
-    from elmo_tf.formats.text import format_of
+    from elmo_tf.text.records import format_of
     from elmo_training.devices import choose_devices
     from elmo_training.plan import Job
     from elmo_training.run import train

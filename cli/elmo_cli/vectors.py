@@ -27,9 +27,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
+    from elmo_paper.analysis.files import TextFiles, checked_output
     from elmo_tf.errors import InputError
-    from elmo_training.analysis.files import TextFiles, checked_output
-    from elmo_training.analysis.word_vectors import MODEL_SUFFIXES, write_word_vectors
+    from elmo_tf.formats.word_vectors import MODEL_SUFFIXES, write_word_vectors
 
     output = checked_output(flags.output, flags.files)
     if output.name.lower().endswith(MODEL_SUFFIXES):
@@ -39,13 +39,13 @@ def run(flags: Flags) -> None:
     )
     options = {name: vars(flags)[name] for name in _OPTIONS if vars(flags)[name] is not None}
     if flags.method == "word2vec":
-        from elmo_training.analysis.word2vec import word2vec_vectors
+        from elmo_paper.analysis.word2vec import word2vec_vectors
 
         vectors = word2vec_vectors(text, seed=flags.seed, skip_gram=flags.skip_gram, **options)
     elif flags.epochs or flags.skip_gram:
         raise InputError("--epochs and --skip-gram are for word2vec, not for counts.")
     else:
-        from elmo_training.analysis.counts import count_vectors
+        from elmo_paper.analysis.counts import count_vectors
 
         vectors = count_vectors(text, seed=flags.seed, **options)
     write_word_vectors(vectors, output)

@@ -1,1 +1,1 @@
-"""Everything that is read from or written to files. Not part of the public interface."""
+"""Models and vectors on disk, and their downloads. Not part of the public interface."""

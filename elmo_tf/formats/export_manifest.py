@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from elmo_tf.config import Section, validated
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.array_shapes import read_checked_arrays
+from elmo_tf.formats.arrays import read_checked_arrays
 from elmo_tf.formats.options import check_version, parse_options, read_json, write_json
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.vocabulary import read_vocabulary
+from elmo_tf.text.vocabulary import read_vocabulary
 
 FORMAT_VERSION = 2
 MANIFEST = "assets.extra/elmo_tf.json"

@@ -12,7 +12,7 @@ from elmo_tf import presets
 from elmo_tf.errors import ElmoWarning, InputError, ModelError
 from elmo_tf.formats import downloads
 from elmo_tf.formats.archives import unpack
-from elmo_tf.formats.array_shapes import SOFTMAX, WORD_TABLE
+from elmo_tf.formats.arrays import SOFTMAX, WORD_TABLE
 from elmo_tf.formats.export_manifest import newest_version
 from elmo_tf.formats.hdf5 import open_datasets
 from elmo_tf.formats.layouts import read_folder
@@ -20,7 +20,7 @@ from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_mode
 from elmo_tf.formats.options import read_json
 from elmo_tf.formats.paths import is_url
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.vocabulary import read_vocabulary
+from elmo_tf.text.vocabulary import read_vocabulary
 
 Handle = str | os.PathLike
 

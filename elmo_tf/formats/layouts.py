@@ -8,7 +8,7 @@ from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_mode
 from elmo_tf.formats.options import parse_options, read_json, refuse_elmoformanylangs
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
-from elmo_tf.formats.vocabulary import read_vocabulary
+from elmo_tf.text.vocabulary import read_vocabulary
 
 _MAX_DEPTH = 8
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.array_shapes import read_checked_arrays
+from elmo_tf.formats.arrays import read_checked_arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.options import options_for, parse_options, write_json
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.vocabulary import write_vocabulary
+from elmo_tf.text.vocabulary import write_vocabulary
 
 OPTIONS, WEIGHTS, VOCABULARY = "options.json", "weights.hdf5", "vocab.txt"
 

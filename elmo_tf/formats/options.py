@@ -6,7 +6,7 @@ from typing import Any
 
 from elmo_tf.config import Architecture, Section, validated
 from elmo_tf.errors import ModelError
-from elmo_tf.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import Tokenizer
 
 FORMAT_VERSION = 2
 MAX_JSON_BYTES = 1_000_000

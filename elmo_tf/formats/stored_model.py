@@ -10,7 +10,7 @@ from elmo_tf.assembly import architecture_from
 from elmo_tf.bilm import BiLM
 from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.array_shapes import (
+from elmo_tf.formats.arrays import (
     BACKWARD,
     SOFTMAX,
     WORD_TABLE,
@@ -20,8 +20,8 @@ from elmo_tf.formats.array_shapes import (
     start_state_shapes,
 )
 from elmo_tf.formats.variable_names import variables_by_name
-from elmo_tf.formats.vocabulary import Vocabulary
-from elmo_tf.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.vocabulary import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.array_shapes import (
+from elmo_tf.formats.arrays import (
     SOFTMAX,
     WORD_TABLE,
     Arrays,

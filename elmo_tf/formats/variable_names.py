@@ -4,7 +4,7 @@ import keras
 
 from elmo_tf.assembly import Stack
 from elmo_tf.bilm import BiLM
-from elmo_tf.formats.array_shapes import BACKWARD, WORD_TABLE, lstm_prefix
+from elmo_tf.formats.arrays import BACKWARD, WORD_TABLE, lstm_prefix
 from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, LSTMStack, TransformerStack, WordTable
 from elmo_tf.layers.character_encoder import CharacterEncoder
 from elmo_tf.layers.token_encoder import TokenEncoder

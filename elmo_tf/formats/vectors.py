@@ -14,7 +14,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import holds_weights, new_file
 from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.text import Record
+from elmo_tf.text.records import Record
 
 Vectors = Iterable[tuple[Record, np.ndarray]]
 

@@ -1,15 +1,15 @@
 """The parts of ELMo and of its variants, as Keras layers."""
 
 from elmo_tf.layers.char_cnn import CharCNN
-from elmo_tf.layers.char_lstm import CharLSTM
-from elmo_tf.layers.character_ids import CharacterIds
-from elmo_tf.layers.encoder_pair import EncoderPair
+from elmo_tf.layers.characters import CharacterIds
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.lstm_stack import LSTMStack
 from elmo_tf.layers.projected_lstm import ProjectedLSTM
 from elmo_tf.layers.scalar_mix import ScalarMix
-from elmo_tf.layers.transformer_stack import TransformerStack
-from elmo_tf.layers.word_table import WordTable
+from elmo_tf.variants.char_lstm import CharLSTM
+from elmo_tf.variants.encoder_pair import EncoderPair
+from elmo_tf.variants.transformer_stack import TransformerStack
+from elmo_tf.variants.word_table import WordTable
 
 __all__ = [
     "CharCNN",

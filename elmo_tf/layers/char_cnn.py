@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from elmo_tf.engine.convolution import strongest_responses
 from elmo_tf.errors import InputError
 from elmo_tf.layers.character_encoder import CharacterEncoder
-from elmo_tf.layers.convolution import strongest_responses
 
 ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh}
 

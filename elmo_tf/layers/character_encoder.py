@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from elmo_tf.layers.character_ids import NUM_CHARACTERS, character_ids
+from elmo_tf.layers.characters import NUM_CHARACTERS, character_ids
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.products import affine
 from elmo_tf.layers.sublayers import inherited

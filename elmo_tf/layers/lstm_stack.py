@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from elmo_tf.engine.row_counts import rounded_up
+from elmo_tf.engine.schedule import Schedule
 from elmo_tf.layers.projected_lstm import LSTMState, ProjectedLSTM
 from elmo_tf.layers.sublayers import inherited
-from elmo_tf.row_counts import rounded_up
-from elmo_tf.schedule import Schedule
 
 StackState = tuple[LSTMState, ...]
 

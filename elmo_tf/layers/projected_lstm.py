@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from elmo_tf.fusion import fused
+from elmo_tf.engine.fusion import fused
 from elmo_tf.layers.products import affine, times
 
 Cell = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]

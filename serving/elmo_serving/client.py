@@ -13,9 +13,9 @@ from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, predict
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.signatures import layer_output
 from elmo_tf.errors import ElmoError, InputError, ModelError
-from elmo_tf.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.sentences import Sentence, check_count, chunks, token_lists
-from elmo_tf.tokenizers import Tokenizer, checked_tokenizer
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
+from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 
 # Sentences are sorted by length within a window, so that little of a reply is padding.
 TOKENS_PER_WINDOW = 16_384

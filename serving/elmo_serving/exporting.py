@@ -12,8 +12,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from elmo_serving.signatures import build_graph
 from elmo_tf import Elmo, Embedder
+from elmo_tf.engine.precision import STOCK_PRECISIONS, checked_precision
 from elmo_tf.errors import InputError, ModelError
-from elmo_tf.formats.array_shapes import MIX
+from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.atomic import flush_to_disk, replacing
 from elmo_tf.formats.export_manifest import (
     TABLE_WORDS,
@@ -32,11 +33,10 @@ from elmo_tf.formats.stored_model import (
     arrays_of,
     named_variables,
 )
-from elmo_tf.formats.vocabulary import Vocabulary, write_vocabulary
 from elmo_tf.layers import ScalarMix
-from elmo_tf.precision import STOCK_PRECISIONS, checked_precision
-from elmo_tf.sentences import MAX_SENTENCE_TOKENS, check_count
-from elmo_tf.tokenizers import checked_tokenizer
+from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, check_count
+from elmo_tf.text.tokenizers import checked_tokenizer
+from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
 
 DEFAULT_MAX_TOKENS = 2048
 WARMUP = "assets.extra/tf_serving_warmup_requests"

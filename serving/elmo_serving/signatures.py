@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from elmo_tf.bilm import BiLM, padded
 from elmo_tf.layers.scalar_mix import ScalarMix
-from elmo_tf.tokenizers import Tokenizer, split_in_graph, split_with_byte_offsets
+from elmo_tf.text.tokenizers import Tokenizer, split_in_graph, split_with_byte_offsets
 
 Outputs = dict[str, tf.Tensor]
 

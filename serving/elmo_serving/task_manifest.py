@@ -4,7 +4,7 @@ from pathlib import Path
 
 from elmo_tf.config import Section, validated
 from elmo_tf.formats.options import check_version, read_json, write_json
-from elmo_tf.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import Tokenizer
 
 FORMAT_VERSION = 1
 MANIFEST = "assets.extra/elmo_tf_task.json"

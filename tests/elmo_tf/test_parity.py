@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import elmo_tf
-from elmo_tf.layers import CharacterIds, ScalarMix, lstm_stack, word_groups
+from elmo_tf.engine import word_groups
+from elmo_tf.layers import CharacterIds, ScalarMix, lstm_stack
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,

@@ -4,8 +4,8 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elmo_tf.formats.vocabulary import Vocabulary
 from elmo_tf.layers import CharacterIds
+from elmo_tf.text.vocabulary import Vocabulary
 from elmo_training import corpus as corpus_module
 from elmo_training.batches import batches
 from elmo_training.corpus import Corpus, TextFiles

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.array_shapes import Arrays
+from elmo_tf.formats.arrays import Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.model_folder import write_model_files

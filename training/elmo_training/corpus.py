@@ -14,9 +14,9 @@ from typing import Self
 from tqdm import tqdm
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.text import format_of, read_records
-from elmo_tf.formats.vocabulary import SPECIAL_WORDS
-from elmo_tf.tokenizers import Tokenizer
+from elmo_tf.text.records import format_of, read_records
+from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.vocabulary import SPECIAL_WORDS
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
 _FILES = "text", "offsets", "counts.json", "summary.json"

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.formats.array_shapes import softmax_names
+from elmo_tf.formats.arrays import softmax_names
 from elmo_tf.formats.stored_model import Slot, StoredModel, named_variables
 from elmo_training.batches import Batch
 from elmo_training.recipe import Recipe

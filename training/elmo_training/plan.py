@@ -12,12 +12,12 @@ from typing import Any
 
 from elmo_tf.config import validated
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.formats.array_shapes import SOFTMAX, Arrays
+from elmo_tf.formats.arrays import SOFTMAX, Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.vocabulary import Vocabulary, read_vocabulary
+from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
 from elmo_training.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
 from elmo_training.corpus import Corpus, TextFiles
 from elmo_training.recipe import Recipe, overridden, read_config

@@ -15,11 +15,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from elmo_tf.engine.precision import warn_if_slower
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.formats.atomic import remove_abandoned
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.precision import warn_if_slower
 from elmo_training.batches import batches
 from elmo_training.checkpoints import CHECKPOINT, write_checkpoint
 from elmo_training.devices import Devices

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from elmo_tf.fusion import fused
+from elmo_tf.engine.fusion import fused
 
 
 class Negatives(NamedTuple):

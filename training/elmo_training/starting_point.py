@@ -8,15 +8,15 @@ import numpy as np
 
 from elmo_tf.config import Architecture
 from elmo_tf.errors import InputError
-from elmo_tf.formats.array_shapes import SOFTMAX, WORD_TABLE, Arrays, softmax_names
+from elmo_tf.formats.arrays import SOFTMAX, WORD_TABLE, Arrays, softmax_names
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.model_folder import OPTIONS
 from elmo_tf.formats.options import options_for, read_json
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
-from elmo_tf.formats.vocabulary import Vocabulary
-from elmo_tf.layers.character_ids import SENTENCE_END, SENTENCE_START
-from elmo_tf.layers.word_ids import UNKNOWN
+from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
+from elmo_tf.text.vocabulary import Vocabulary
+from elmo_tf.variants.word_ids import UNKNOWN
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, read_config
 

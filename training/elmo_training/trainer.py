@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.formats.array_shapes import Arrays
+from elmo_tf.formats.arrays import Arrays
 from elmo_tf.formats.stored_model import Slot, StoredModel, arrays_of, assign_arrays
 from elmo_training.batches import Batch
 from elmo_training.objective import Objective

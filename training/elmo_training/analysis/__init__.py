@@ -1,1 +1,1 @@
-"""What a model has learned, and the methods that came before ELMo."""
+"""Forwards a released name to `elmo_paper.analysis`."""

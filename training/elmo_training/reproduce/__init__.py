@@ -1,1 +1,1 @@
-"""Runs the experiments of the paper, and reports them beside its figures."""
+"""Forwards a released command to `elmo_paper.reproduce`."""

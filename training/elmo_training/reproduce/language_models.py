@@ -1,56 +1,6 @@
-"""Prints the perplexity and the speed of an n-gram model and of some biLMs, as JSON.
+"""Forwards a released command, whose text stored results hold, to `elmo_paper.reproduce`."""
 
-Usage: python -m elmo_training.reproduce.language_models TRAIN TEST MODEL...
-"""
-
-import json
-import sys
-import time
-from pathlib import Path
-from typing import Any
-
-import elmo_tf
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.text import read_records
-from elmo_tf.language_model import total_score
-from elmo_training.analysis.ngram import ngram_perplexity
-
-ROUNDS = 5
-
-
-def compare(train_file: str, test_file: str, *folders: str) -> dict[str, Any]:
-    train, test = (
-        [record.tokens for record in read_records(file) if record.tokens]
-        for file in (train_file, test_file)
-    )
-    stored = {Path(folder).name: open_model(folder) for folder in folders}
-    models = {name: elmo_tf.Embedder(model) for name, model in stored.items()}
-    results: dict[str, Any] = {}
-    for name, model in models.items():
-        model.embed(train[:1])  # Traces its graphs.
-        parameters = stored[name].parameters
-        results[name] = {"parameters": parameters, "embedded_per_second": []}
-    # In turns, since a machine's speed drifts. Each round has text that no cache has seen.
-    for part in filter(None, (test[start::ROUNDS] for start in range(ROUNDS))):
-        for name, model in models.items():
-            start = time.perf_counter()
-            model.embed(part)
-            seconds = time.perf_counter() - start
-            results[name]["embedded_per_second"].append(sum(map(len, part)) / seconds)
-    for name, model in models.items():
-        start = time.perf_counter()
-        results[name]["perplexity"] = total_score(model.score_iter(test)).perplexity
-        results[name]["tokens_per_second"] = sum(map(len, test)) / (time.perf_counter() - start)
-    vocabulary = next(iter(stored.values())).vocabulary
-    assert vocabulary is not None
-    return {
-        "train_tokens": sum(map(len, train)),
-        "test_tokens": sum(map(len, test)),
-        "words": len(vocabulary),
-        "ngram": ngram_perplexity(train, test, vocabulary.words),
-        "bilms": results,
-    }
-
+from elmo_paper.reproduce.language_models import main
 
 if __name__ == "__main__":
-    print(json.dumps(compare(*sys.argv[1:])))
+    main()

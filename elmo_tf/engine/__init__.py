@@ -1,0 +1,1 @@
+"""What makes the biLM fast. Not part of the public interface."""

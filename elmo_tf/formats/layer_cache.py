@@ -1,0 +1,116 @@
+"""A frozen biLM's layers for some sentences, computed once and kept on disk."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.errors import InputError
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.hdf5 import new_file
+from elmo_tf.formats.options import check_version
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.text.sentences import check_count
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "elmo_tf_layer_cache"
+
+
+class CachedLayers(Sequence[np.ndarray]):
+    """Item n is sentence n's `[layers, tokens, dim]`. Make one with `Embedder.cache`."""
+
+    def __init__(self, path: Path) -> None:
+        file = h5py.File(path, "r", locking=False)
+        self._vectors, self._splits = file["vectors"], file["row_splits"][()]
+
+    def __len__(self) -> int:
+        return len(self._splits) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        number = range(len(self))[index]
+        return self._vectors[self._splits[number] : self._splits[number + 1]].swapaxes(0, 1)
+
+    def dataset(
+        self, labels: Sequence[Any] | None = None, batch_size: int = 32, shuffle: bool = False
+    ) -> tf.data.Dataset:
+        """Batches for Keras: a tuple with each layer's `[batch, tokens, dim]`, then the labels.
+
+        Padding is zeros, also in labels that are sequences. `shuffle` differs in each epoch.
+        """
+        check_count("batch_size", batch_size)
+        _, num_layers, dim = self._vectors.shape
+
+        def read(number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            layers = tf.numpy_function(self.__getitem__, [number], tf.float32)
+            return tuple(tf.unstack(tf.ensure_shape(layers, [num_layers, None, dim])))
+
+        numbers = tf.data.Dataset.range(len(self))
+        numbers = numbers.shuffle(max(1, len(self))) if shuffle else numbers
+        if labels is None:
+            examples = numbers.map(lambda number: (read(number),))
+        else:
+            table = self._table(labels)
+            examples = numbers.map(lambda number: (read(number), table[number]))
+        return examples.padded_batch(batch_size).prefetch(2)
+
+    def _table(self, labels: Any) -> tf.Tensor | tf.RaggedTensor:
+        if len(labels) != len(self):
+            raise InputError(f"There are {len(labels):,} labels for {len(self):,} sentences.")
+        if tf.is_tensor(labels) or len({np.shape(label) for label in labels}) < 2:
+            return tf.convert_to_tensor(labels)
+        for number, (tags, tokens) in enumerate(zip(labels, np.diff(self._splits), strict=True)):
+            if np.shape(tags)[:1] != (tokens,):
+                raise InputError(
+                    f"Sentence {number} has {tokens} tokens, but the labels {tags!r:.60}."
+                )
+        return tf.ragged.constant(labels, ragged_rank=1)
+
+
+def cached_layers(
+    path: Path,
+    model: StoredModel,
+    precision: str,
+    sentences: list[list[str]],
+    compute: Callable[[], Iterator[np.ndarray]],
+) -> CachedLayers:
+    digest = _digest(model, precision, sentences)
+    if not path.exists() or _stored_digest(path) != digest:
+        stack, splits = model.architecture.stack, np.cumsum([0, *map(len, sentences)])
+        shape = splits[-1], stack.n_layers + 1, 2 * stack.projection_dim
+        with replacing(path) as partial, new_file(partial) as file:
+            file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest})
+            file["row_splits"] = splits
+            vectors = file.create_dataset("vectors", shape, np.float32)
+            for start, end, layers in zip(splits[:-1], splits[1:], compute(), strict=True):
+                vectors[start:end] = layers.swapaxes(0, 1)
+    return CachedLayers(path)
+
+
+def _digest(model: StoredModel, precision: str, sentences: Iterable[list[str]]) -> str:
+    digest = hashlib.sha256(f"{precision} {model.architecture.model_dump_json()}".encode())
+    for name in sorted(model.arrays):
+        if not name.startswith(("softmax/", "mix/")):
+            digest.update(np.ascontiguousarray(model.arrays[name]).data)
+    if model.architecture.reads_words:
+        digest.update(json.dumps(model.table_words).encode())
+    for tokens in sentences:
+        digest.update(json.dumps(tokens).encode())
+    return digest.hexdigest()
+
+
+def _stored_digest(path: Path) -> str:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            check_version(int(file.attrs[_VERSION_KEY]), FORMAT_VERSION, path)
+            return file.attrs["digest"]
+    except (OSError, KeyError):
+        raise InputError(
+            f"{path} exists and is not a cache of layers. Delete it, or choose another name."
+        ) from None

@@ -1,0 +1,188 @@
+"""Static word vectors behind ELMo's interface, and their GloVe and word2vec text files."""
+
+import itertools
+import os
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from xopen import xopen
+
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.handles import Handle
+from elmo_tf.formats.paths import local_path
+from elmo_tf.text.lines import read_lines
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
+from elmo_tf.text.tokenizers import Tokenizer
+
+MAX_NUMBERS = 2_000_000_000  # 8 GB. The largest GloVe file has a third of that.
+MODEL_SUFFIXES = ".hdf5", ".h5", ".json", ".keras", ".zip", ".tar", ".tar.gz", ".tgz"
+
+_HEADER = re.compile(r"([0-9]{1,12}) ([0-9]{1,12})")
+_LAYOUT = "Each line holds a word and then its numbers, with spaces between."
+
+
+class WordVectors(SentenceEncoder):
+    """One layer. A token is looked up as written, then in lower case, and is else zeros."""
+
+    tokenizer: Tokenizer = "whitespace"
+
+    def __init__(self, words: Iterable[str], matrix: np.ndarray) -> None:
+        self.words = list(words)
+        self.matrix = np.asarray(matrix, np.float32)
+        if self.matrix.ndim != 2 or len(self.matrix) != len(self.words) or not self.matrix.size:
+            raise InputError(
+                f"Expected some words and a row of numbers for each, not {len(self.words)} words "
+                f"and shape {self.matrix.shape}."
+            )
+        self._rows: dict[str, int] = {}
+        for row, word in enumerate(self.words):
+            self._rows.setdefault(_as_one_field(word), row)
+
+    @property
+    def dim(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def num_layers(self) -> int:
+        return 1
+
+    def row_of(self, token: str) -> int:
+        """The token's row of `matrix`, or -1."""
+        token = _as_one_field(token)
+        return self._rows.get(token, self._rows.get(token.lower(), -1))
+
+    def embed_iter(
+        self, sentences: Iterable[Sentence], layers: Layers = "average"
+    ) -> Iterator[np.ndarray]:
+        layer_indices(layers, 1)
+        arrays = map(self._look_up, token_lists(sentences, self.tokenizer))
+        return (array[None] if layers == "all" else array for array in arrays)
+
+    def _look_up(self, tokens: list[str]) -> np.ndarray:
+        rows = np.fromiter(map(self.row_of, tokens), np.int64)
+        vectors = self.matrix[rows]
+        vectors[rows < 0] = 0
+        return vectors
+
+
+def _as_one_field(word: str) -> str:
+    """A treebank's word may hold spaces, as in `10 000`. No-break ones survive in a file."""
+    return word.replace(" ", "\xa0")
+
+
+def holds_word_vectors(handle: Handle | None) -> bool:
+    """Whether this names a local file that is neither a model's archive nor a part of a model."""
+    if not isinstance(handle, Handle) or str(handle).lower().endswith(MODEL_SUFFIXES):
+        return False
+    path = os.path.expanduser(handle)
+    try:
+        return os.path.isfile(path) and not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path))
+    except (OSError, EOFError):
+        return True  # The reader names the fault.
+
+
+def read_word_vectors(path: Handle, max_words: int | None = None) -> WordVectors:
+    """Reads GloVe's or word2vec's text format. A repeated word keeps its first vector."""
+    check_count("max_words", 1 if max_words is None else max_words)
+    promised, dim, lines = _read_header(path)
+    words: dict[str, None] = {}
+    table = bytearray()  # It grows in place, where joining arrays would double the memory.
+    rows_read = 0
+    rows = (_split_row(path, number, line, dim) for number, line in lines)
+    for chunk in chunks(rows, min(1024, max_words or 1024), lambda _: dim, 1_000_000):
+        rows_read += len(chunk)
+        for (_, word, _), vector in zip(chunk, _parse_numbers(path, chunk), strict=True):
+            if word not in words and len(words) != max_words:
+                words[word] = None
+                table += vector.data
+        if len(words) == max_words:
+            break
+        if max(len(words), min(promised or 0, max_words or MAX_NUMBERS)) * dim > MAX_NUMBERS:
+            raise ModelError(f"{path} has over {MAX_NUMBERS:,} numbers. Keep only its first lines.")
+    else:
+        if promised not in (None, rows_read):
+            raise ModelError(
+                f"{path} has {rows_read:,} words, but its first line promises {promised:,}. If it "
+                "was shortened on purpose, remove that line."
+            )
+    return WordVectors(words, np.frombuffer(table, np.float32).reshape(-1, dim))
+
+
+def _read_header(path: Handle) -> tuple[int | None, int, Iterator[tuple[int, str]]]:
+    """The number of rows if the file states it, the numbers in a row, and the rows' lines."""
+    remedy = "Word vectors must be UTF-8 text; save binary ones with gensim's binary=False."
+    lines = (
+        (number, re.sub("[ \t]+", " ", line) if "\t" in line or "  " in line else line)
+        for number, raw in read_lines(os.path.expanduser(path), remedy=remedy)
+        if (line := raw.strip(" \t"))  # Other white space can be a word.
+    )
+    first = next(lines, None)
+    header = _HEADER.fullmatch(first[1]) if first else None
+    first = next(lines, None) if header else first
+    if first is None:
+        raise ModelError(f"{path} holds no word vectors. {_LAYOUT}")
+    ending = itertools.takewhile(_is_number, reversed(first[1].split(" ")[1:]))
+    dim = int(header[2]) if header else len(list(ending))
+    if not dim:
+        raise ModelError(f"{path}, line {first[0]} is no word vector: {first[1][:40]!r}. {_LAYOUT}")
+    return int(header[1]) if header else None, dim, itertools.chain([first], lines)
+
+
+def _split_row(path: Handle, number: int, line: str, dim: int) -> tuple[int, str, str]:
+    *parts, numbers = line.split(" ", max(0, line.count(" ") + 1 - dim))
+    # GloVe 840B has words such as ". . .", but a word that ends in a number is a row too long.
+    if not parts or (len(parts) > 1 and _is_number(parts[-1])):
+        raise ModelError(
+            f"{path}, line {number}: expected a word and {dim} numbers, not "
+            f"{line.count(' ') + 1} fields: {line[:40]!r}."
+        )
+    return number, " ".join(parts), numbers
+
+
+def _parse_numbers(path: Handle, rows: list[tuple[int, str, str]]) -> np.ndarray:
+    try:
+        matrix = np.loadtxt([row[2] for row in rows], np.float32, None, " ", ndmin=2)
+        if np.isfinite(matrix).all():
+            return matrix
+    except ValueError:
+        pass
+    if len(rows) > 1:  # Find the line at fault.
+        return np.concatenate([_parse_numbers(path, [row]) for row in rows])
+    number, word, numbers = rows[0]
+    raise ModelError(
+        f"{path}, line {number}: after {word[:40]!r}, expected only finite numbers such as -0.25, "
+        f"not {numbers[:40]!r}."
+    )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text.replace(",", "."))  # A decimal comma must not pass for a part of the word.
+    except ValueError:
+        return False
+    return True
+
+
+def write_word_vectors(vectors: WordVectors, path: Handle) -> None:
+    """Writes word2vec's text format, compressed if the name ends in `.gz`, `.bz2` or `.xz`."""
+    for word in vectors.words:
+        if not word or re.search("[\0\t\r\n]", word):
+            raise InputError(f"A file of word vectors cannot hold the word {word!r:.40}.")
+    target = local_path(path)
+    compression = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}.get(
+        Path(path).suffix.lower()
+    )
+    row_format = "%s" + " %.6g" * vectors.dim + "\n"
+    with (
+        replacing(target) as partial,
+        xopen(partial, "wb", threads=0, format=compression) as file,
+    ):
+        file.write(f"{len(vectors.words)} {vectors.dim}\n".encode())
+        for word, vector in zip(vectors.words, vectors.matrix, strict=True):
+            file.write((row_format % (_as_one_field(word), *vector.tolist())).encode())

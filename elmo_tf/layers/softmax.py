@@ -1,0 +1,105 @@
+"""The biLM with its softmax: how likely a sentence is, and which words fit a place in it."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.bilm import Activations
+from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
+from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
+
+LOGITS_PER_CHUNK = 4_000_000
+
+
+class Score(NamedTuple):
+    """Total natural log-probabilities of a text, read forwards and backwards."""
+
+    forward: float
+    backward: float
+    predictions: int  # In each direction: the tokens, and an end marker for each sentence.
+
+    @property
+    def perplexity(self) -> float:
+        """The exponential of the mean loss of the two directions."""
+        if not self.predictions:
+            return math.nan
+        return float(np.exp(-(self.forward + self.backward) / (2 * self.predictions)))
+
+
+def total_score(scores: Iterable[Score]) -> Score:
+    total = Score(0.0, 0.0, 0)
+    for forward, backward, predictions in scores:
+        total = Score(
+            total.forward + forward, total.backward + backward, total.predictions + predictions
+        )
+    return total
+
+
+class Substitute(NamedTuple):
+    word: str
+    probability: float
+
+
+class Softmax:
+    """Predicts the next word of either direction from the top layer's output."""
+
+    def __init__(
+        self, softmaxes: list[tuple[np.ndarray, np.ndarray]], vocabulary: Vocabulary
+    ) -> None:
+        """Takes the weights and biases that the directions share, or those of each."""
+        constants = [(tf.constant(weights), tf.constant(biases)) for weights, biases in softmaxes]
+        self._of_direction = constants[0], constants[-1]
+        self._vocabulary = vocabulary
+
+    def _logits(self, direction: int, outputs: tf.Tensor) -> tf.Tensor:
+        weights, biases = self._of_direction[direction]
+        return tf.nn.bias_add(tf.matmul(outputs, weights, transpose_b=True), biases)
+
+    def scores(self, sentences: list[list[str]], activations: Activations) -> list[Score]:
+        ahead = [[*tokens, SENTENCE_END] for tokens in sentences]
+        behind = [[*reversed(tokens), SENTENCE_START] for tokens in sentences]
+        lengths = [len(targets) for targets in ahead]
+        totals = []
+        directions = [(activations.forward, ahead), (activations.backward, behind)]
+        for direction, (reading, targets) in enumerate(directions):
+            log_probabilities = self._log_probabilities(
+                direction,
+                tf.gather(reading.layers[-1], reading.nodes.values),
+                self._vocabulary.ids(word for words in targets for word in words),
+            )
+            totals.append(
+                np.add.reduceat(log_probabilities, np.cumsum([0, *lengths[:-1]])).tolist()
+            )
+        return [Score(*score) for score in zip(*totals, lengths, strict=True)]
+
+    def _log_probabilities(
+        self, direction: int, outputs: tf.Tensor, targets: list[int]
+    ) -> np.ndarray:
+        rows = max(32, LOGITS_PER_CHUNK // len(self._vocabulary))
+        losses = [
+            tf.nn.sparse_softmax_cross_entropy_with_logits(
+                targets[start : start + rows],
+                self._logits(direction, outputs[start : start + rows]),
+            )
+            for start in range(0, len(targets), rows)
+        ]
+        return -np.concatenate(losses, dtype=np.float64)
+
+    def substitutes(self, activations: Activations, position: int, k: int) -> list[Substitute]:
+        """Ranks words by the geometric mean of the two directions' probabilities, renormalised."""
+        length = len(activations.token_vectors)
+        # Each direction's last output before it has seen the word.
+        before = [(activations.forward, position), (activations.backward, length - 1 - position)]
+        outputs = [reading.layers[-1][reading.nodes[0, at]][None] for reading, at in before]
+        logits = ((self._logits(0, outputs[0]) + self._logits(1, outputs[1]))[0] / 2).numpy()
+        logits[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
+        best = tf.math.top_k(tf.nn.softmax(logits), min(k, len(logits) - len(SPECIAL_WORDS)))
+        return [
+            Substitute(self._vocabulary.words[index], probability)
+            for index, probability in zip(
+                best.indices.numpy(), best.values.numpy().tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,92 @@
+"""Sentences as Python callers give them: checked, split and grouped."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from elmo_tf.errors import InputError
+from elmo_tf.text.tokenizers import Tokenizer, split
+
+MAX_SENTENCE_TOKENS = 200_000
+
+Sentence = str | Sequence[str]
+Item = TypeVar("Item")
+
+
+def chunks(
+    items: Iterable[Item], max_items: int, size: Callable[[Item], int], max_size: float
+) -> Iterator[list[Item]]:
+    """Groups items in order, within both limits. An item over `max_size` stands alone."""
+    chunk: list[Item] = []
+    total = 0
+    for item in items:
+        if chunk and total + size(item) > max_size:
+            yield chunk
+            chunk, total = [], 0
+        chunk.append(item)
+        total += size(item)
+        if len(chunk) == max_items:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
+
+
+def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+    """Lazily gives each sentence's tokens. A string is split; a list is taken as it is."""
+    if isinstance(sentences, str):
+        raise InputError(
+            f"Expected a list of sentences, not one string. Write [{sentences[:40]!r}] for one."
+        )
+    if isinstance(sentences, bytes | Mapping | os.PathLike) or not isinstance(sentences, Iterable):
+        raise InputError(f"Expected a list of sentences, not {type(sentences).__name__}.")
+    return _split_lazily(sentences, tokenizer)
+
+
+def _split_lazily(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+    checked = ((number, _checked(number, sentence)) for number, sentence in enumerate(sentences))
+    for chunk in chunks(checked, 256, lambda pair: len(pair[1]), 100_000):
+        texts = iter(split([text for _, text in chunk if isinstance(text, str)], tokenizer))
+        for number, sentence in chunk:
+            tokens = next(texts) if isinstance(sentence, str) else sentence
+            if len(tokens) > MAX_SENTENCE_TOKENS:
+                raise InputError(
+                    f"Sentence {number} has {len(tokens):,} tokens, and the limit is "
+                    f"{MAX_SENTENCE_TOKENS:,}. Split it."
+                )
+            yield tokens
+
+
+def _checked(number: int, sentence: Any) -> str | list[str]:
+    if isinstance(sentence, str):
+        _check_text(sentence, f"Sentence {number}")
+        return sentence
+    is_list = isinstance(sentence, Sequence) and not isinstance(sentence, bytes)
+    if not is_list and not (isinstance(sentence, np.ndarray) and sentence.ndim):
+        raise InputError(
+            f"Sentence {number} is {sentence!r:.40}, of type {type(sentence).__name__}. "
+            "A sentence is a string or a list of strings."
+        )
+    for position, token in enumerate(sentence):
+        if not (isinstance(token, str) and token.isascii()):
+            _check_text(token, f"Sentence {number}, token {position}")
+    return list(sentence)
+
+
+def _check_text(text: Any, place: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"{place} is {text!r:.40}, of type {type(text).__name__}, not a string.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{place} holds {text[error.start]!r}, which is not a character. Decode the text "
+            "with the encoding that it was saved in."
+        ) from None
+
+
+def check_count(name: str, value: Any, most: int = 2**31 - 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")

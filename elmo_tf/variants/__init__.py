@@ -1,0 +1,1 @@
+"""Other parts in the places of the paper's. `elmo_tf.layers` exports their layers."""

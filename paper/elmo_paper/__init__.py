@@ -1,0 +1,1 @@
+"""The paper's analyses, its baselines and its experiments."""

@@ -1,0 +1,112 @@
+"""How well each layer tells parts of speech apart, by a linear classifier (the paper's Table 6)."""
+
+import collections
+import itertools
+import random
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from elmo_tasks.examples import Tagged
+from elmo_tasks.readers import tagging
+from elmo_tasks.readers.options import ReadOptions
+from elmo_tf.errors import InputError
+from elmo_tf.formats.handles import Handle
+from elmo_tf.text.sentence_encoder import SentenceEncoder
+from elmo_tf.text.sentences import check_count, chunks
+
+MAX_NUMBERS = 2_000_000_000  # The training vectors of all layers are held: 8 GB.
+MAX_TAGS = 2000
+ITERATIONS = 300
+
+
+def probe_pos(
+    encoder: SentenceEncoder,
+    train_path: Handle,
+    test_path: Handle,
+    max_tokens: int = 50_000,
+    seed: int = 0,
+    options: ReadOptions | None = None,
+) -> dict[str, Any]:
+    """Gives the accuracy in percent of each of the `layers`, and of a `baseline`.
+
+    That is each word's most frequent tag. Both learn from the same random sentences, as many as
+    reach `max_tokens`.
+    """
+    check_count("max_tokens", max_tokens)
+    train, test = (_read(path, options or ReadOptions()) for path in (train_path, test_path))
+    train = _sample(train, max_tokens, seed)
+    classifiers = _fit_layers(encoder, train, train_path)
+    right = np.zeros(encoder.num_layers)
+    for chunk in chunks(test, -1, lambda sentence: len(sentence.tokens), 20_000):
+        layers, tags = _vectors(encoder, chunk), np.array(_tags(chunk))
+        right += [(c.predict(x) == tags).sum() for c, x in zip(classifiers, layers, strict=True)]
+    return {
+        "layers": (100 * right / len(_tags(test))).tolist(),
+        "baseline": _most_frequent_tag_accuracy(train, test),
+        "train_tokens": len(_tags(train)),
+        "test_tokens": len(_tags(test)),
+    }
+
+
+def _read(path: Handle, options: ReadOptions) -> list[Tagged]:
+    sentences = tagging.read(path, options)
+    if not sentences or any(sentence.tags is None for sentence in sentences):
+        raise InputError(f"{path} must hold sentences with a tag for each token.")
+    return sentences
+
+
+def _sample(sentences: list[Tagged], max_tokens: int, seed: int) -> list[Tagged]:
+    shuffled = random.Random(seed).sample(sentences, len(sentences))
+    ends = np.cumsum([len(sentence.tokens) for sentence in shuffled])
+    return shuffled[: np.searchsorted(ends, max_tokens) + 1]
+
+
+def _fit_layers(encoder: SentenceEncoder, train: list[Tagged], path: Handle) -> list[Pipeline]:
+    tags = _tags(train)
+    if not 2 <= len(set(tags)) <= MAX_TAGS:
+        raise InputError(
+            f"A probe needs from 2 to {MAX_TAGS:,} different tags, and found {len(set(tags)):,} "
+            f"in {path}. Check which column holds them."
+        )
+    most = MAX_NUMBERS // (encoder.num_layers * encoder.dim)
+    if len(tags) > most:
+        raise InputError(f"With this model, --max-tokens must be below {most:,}.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # All layers get the same budget.
+        return [
+            make_pipeline(StandardScaler(), LogisticRegression(max_iter=ITERATIONS)).fit(x, tags)
+            for x in _vectors(encoder, train)
+        ]
+
+
+def _vectors(encoder: SentenceEncoder, sentences: list[Tagged]) -> np.ndarray:
+    """`[layers, tokens, dim]`, filled in place to hold each vector once."""
+    ends = np.cumsum([0, *(len(sentence.tokens) for sentence in sentences)])
+    vectors = np.empty((encoder.num_layers, ends[-1], encoder.dim), np.float32)
+    arrays = encoder.embed_iter((sentence.tokens for sentence in sentences), "all")
+    for (start, end), array in zip(itertools.pairwise(ends), arrays, strict=True):
+        vectors[:, start:end] = array
+    return vectors
+
+
+def _tags(sentences: Iterable[Tagged]) -> list[str]:
+    return [tag for sentence in sentences for tag in sentence.tags or []]
+
+
+def _most_frequent_tag_accuracy(train: list[Tagged], test: list[Tagged]) -> float:
+    """A word that training lacks takes the most frequent tag of all."""
+
+    def pairs(sentences: list[Tagged]) -> list[tuple[str, str]]:
+        words = (token for sentence in sentences for token in sentence.tokens)
+        return list(zip(words, _tags(sentences), strict=True))
+
+    tag_of = dict(pair for pair, _ in reversed(collections.Counter(pairs(train)).most_common()))
+    ((commonest, _),) = collections.Counter(_tags(train)).most_common(1)
+    return 100 * float(np.mean([tag_of.get(word, commonest) == tag for word, tag in pairs(test)]))

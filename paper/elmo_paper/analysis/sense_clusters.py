@@ -1,0 +1,118 @@
+"""One word's uses, clustered and laid out in a plane, as plain data."""
+
+import collections
+import itertools
+import math
+import random
+from collections.abc import Iterable
+from typing import TypedDict
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from elmo_paper.analysis.cosine import unit
+from elmo_paper.analysis.neighbours import Use, absent, check_one_layer
+from elmo_tf.errors import InputError
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder
+from elmo_tf.text.sentences import check_count
+
+MAX_CLUSTERS = 8
+MAX_USES = 10_000
+TSNE_FROM = 50  # With fewer uses, t-SNE shows more of its own noise than of them.
+EXAMPLES = 2
+PHRASES = 3
+
+Place = tuple[list[str], int]  # A sentence, and the word's position in it.
+
+
+class Label(TypedDict):
+    phrases: list[str]  # Pairs of words that are typical of the cluster.
+    examples: list[Use]  # Those nearest to its centre.
+
+
+class Senses(TypedDict):
+    word: str
+    points: list[list[float]]  # x and y for each use.
+    cluster: list[int]  # For each use. The largest cluster is 0.
+    labels: list[Label]  # For each cluster.
+
+
+def cluster_senses(
+    encoder: SentenceEncoder,
+    word: str,
+    corpus: Iterable[list[str]],
+    clusters: int = 5,
+    layer: Layers = "top",
+    max_uses: int = 500,
+    seed: int = 0,
+) -> Senses:
+    """Clusters a random sample of the uses, by k-means on vectors of length 1.
+
+    Letter case must match, or "bank" and "Bank" would fall apart by their spelling alone.
+    """
+    check_count("clusters", clusters, MAX_CLUSTERS)
+    check_count("max_uses", max_uses, MAX_USES)
+    check_one_layer(layer)
+    places = _sample_uses(word, corpus, max_uses, seed)
+    arrays = encoder.embed_iter((tokens for tokens, _ in places), layer)
+    vectors = np.stack([unit(array[at]) for (_, at), array in zip(places, arrays, strict=True)])
+    distinct, needed = len(np.unique(vectors.round(3), axis=0)), max(2, clusters)
+    if distinct < needed or vectors.shape[1] < 2:
+        raise InputError(
+            f"The picture needs {needed} different vectors of {word!r}, and found {distinct}. "
+            "Give more text or fewer --clusters, and a model and layer that read context."
+        )
+    cluster = _cluster(vectors, clusters, seed)
+    layout = PCA(2, random_state=seed)
+    if len(places) >= TSNE_FROM:
+        layout = TSNE(perplexity=min(30, len(places) / 4), max_iter=500, random_state=seed)
+    contexts = [_phrases(*place) for place in places]
+    labels = []
+    for index in range(cluster.max() + 1):
+        members = np.flatnonzero(cluster == index)
+        cosines = (vectors @ unit(vectors[members].mean(0))).tolist()
+        central = sorted(members, key=cosines.__getitem__, reverse=True)[:EXAMPLES]
+        examples = [
+            Use(tokens=places[i][0], position=places[i][1], cosine=cosines[i]) for i in central
+        ]
+        phrases = _typical([contexts[member] for member in members], contexts)
+        labels.append(Label(phrases=phrases, examples=examples))
+    points = layout.fit_transform(vectors).astype(float).round(3).tolist()
+    return Senses(word=word, points=points, cluster=cluster.tolist(), labels=labels)
+
+
+def _sample_uses(word: str, corpus: Iterable[list[str]], size: int, seed: int) -> list[Place]:
+    """A reservoir sample, so that only the sampled sentences are held and embedded."""
+    chance = random.Random(seed)
+    sample: list[Place] = []
+    places = ((tokens, at) for tokens in corpus for at, token in enumerate(tokens) if token == word)
+    for seen, place in enumerate(places):
+        if seen < size:
+            sample.append(place)
+        elif (slot := chance.randint(0, seen)) < size:
+            sample[slot] = place
+    if not sample:
+        raise absent(word)
+    return sample
+
+
+def _cluster(vectors: np.ndarray, count: int, seed: int) -> np.ndarray:
+    cluster = KMeans(count, n_init=20, random_state=seed).fit_predict(vectors)
+    rank_by_size = np.argsort(np.argsort(-np.bincount(cluster), kind="stable"))
+    return rank_by_size[cluster]
+
+
+def _phrases(tokens: list[str], position: int) -> list[str]:
+    """The word with the one before it, and with the one after it."""
+    pairs = [tokens[at : at + 2] for at in (position - 1, position) if 0 <= at < len(tokens) - 1]
+    return [" ".join(pair).lower() for pair in pairs if all(token[:1].isalnum() for token in pair)]
+
+
+def _typical(inside: list[list[str]], everywhere: list[list[str]]) -> list[str]:
+    """The phrases that are both frequent in a cluster and rare outside it."""
+    here, overall = (collections.Counter(itertools.chain(*uses)) for uses in (inside, everywhere))
+    lift = {text: here[text] / len(inside) * len(everywhere) / overall[text] for text in here}
+    typical = [text for text in here if here[text] > 1 and lift[text] > 1]
+    return sorted(typical, key=lambda text: -here[text] * math.log(lift[text]))[:PHRASES]

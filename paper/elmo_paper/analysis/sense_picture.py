@@ -1,0 +1,80 @@
+"""Draws what `cluster_senses` found."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, patheffects
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from elmo_paper.analysis.neighbours import Use, excerpt, printable
+from elmo_paper.analysis.sense_clusters import Senses
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.formats.atomic import replacing
+
+_COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b88600", "#3d9bd1", "#6a3d9a", "#555555"
+_MARKERS = "os^DvPX<"  # For readers who cannot tell the colours apart.
+_CJK_FONTS = "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei"
+
+
+def draw_senses(senses: Senses) -> Figure:
+    """The uses on the left; each cluster's typical phrases and central examples on the right."""
+    installed = font_manager.get_font_names()
+    fonts = ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+    # Corpus text stays text: a "$" starts no formula.
+    plain: dict[str, Any] = {"parse_math": False, "usetex": False, "family": fonts}
+    points, cluster = np.array(senses["points"]), np.array(senses["cluster"])
+    figure = Figure(figsize=(10, max(5, len(senses["labels"]))), dpi=150, facecolor="white")
+    plane, key = (
+        figure.add_axes((0.02, 0.03, 0.42, 0.85)),
+        figure.add_axes((0.46, 0.03, 0.53, 0.85)),
+    )
+    plane.set_axis_off()
+    key.set_axis_off()
+    title = (
+        f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, clustered by their vectors"
+    )
+    figure.text(0.03, 0.93, title, size=14, weight="bold", **plain)
+    halo = [patheffects.withStroke(linewidth=4, foreground="white")]
+    for index, label in enumerate(senses["labels"]):
+        colour, members = _COLOURS[index], points[cluster == index]
+        xs, ys = members.T
+        plane.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
+        x, y = float(np.median(xs)), float(np.median(ys))
+        plane.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
+        height = 1 - (index + 0.3) / len(senses["labels"])
+        phrases = printable(", ".join(label["phrases"]))[:48]
+        heading = f"{index + 1}  {phrases or 'no typical phrase'}  ({len(members):,})"
+        top = key.text(0, height, heading, size=11.5, weight="bold", color=colour, **plain)
+        for line, use in enumerate(label["examples"], 1):
+            _write_example(key, top, line, use, plain)
+    return figure
+
+
+def _write_example(key: Axes, heading: Text, line: int, use: Use, plain: dict[str, Any]) -> None:
+    """Each part is placed by the one before it, since one text cannot mix weights without maths."""
+    before, word, after = excerpt(use["tokens"], use["position"], 33)
+    style = {"size": 10, "va": "bottom", "textcoords": "offset points", **plain}
+    last = key.annotate(before, (0, 0), (16, -15 * line), heading, **style)
+    for text, weight in (word, "bold"), (after, "normal"):
+        last = key.annotate(text, (1, 0), (3, 0), last, weight=weight, **style)
+
+
+def picture_format(path: Path) -> str:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(
+            f"The name {path} does not say what to draw. End it in .png, .svg or .pdf."
+        )
+    return path.suffix.lower()[1:]
+
+
+def save_picture(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")  # matplotlib warns of each missing glyph.
+        figure.savefig(partial, format=picture_format(path), bbox_inches="tight")
+    if any("missing from font" in str(warning.message) for warning in caught):
+        advice = f"For Chinese, Japanese and Korean, install {_CJK_FONTS[0]}."
+        warnings.warn(f"Some characters in {path} have no font. {advice}", ElmoWarning, 2)

@@ -1,0 +1,1 @@
+"""Runs the experiments of the paper, and reports them beside its figures."""

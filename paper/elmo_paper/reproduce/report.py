@@ -1,0 +1,53 @@
+"""One HTML file, with its pictures inside, from the stored results alone."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from elmo_paper.reproduce import model_sections, task_sections
+from elmo_paper.reproduce.findings import CONFIDENCE
+from elmo_paper.reproduce.results import Result, read_results
+from elmo_paper.reproduce.section import Section
+from elmo_tf.formats.atomic import replacing
+
+_WRITERS = (
+    task_sections.six_tasks,
+    task_sections.layers,
+    task_sections.places,
+    model_sections.probes,
+    model_sections.neighbours,
+    task_sections.data_needed,
+    task_sections.layer_weights,
+    task_sections.methods,
+    model_sections.language_models,
+)
+
+
+def sections_of(results: dict[str, Result]) -> list[Section]:
+    sections = [Section(results) for _ in _WRITERS]
+    for write, section in zip(_WRITERS, sections, strict=True):
+        write(section)
+    return sections
+
+
+def write_report(folder: Path) -> Path:
+    results, target = read_results(folder), folder / "report.html"
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html").render(
+        sections=sections_of(results), results=results, confidence=CONFIDENCE, png=_png
+    )
+    with replacing(target) as partial:
+        partial.write_text(page, "utf-8")
+    return target
+
+
+def _png(figure: Figure) -> str:
+    figure.savefig(content := io.BytesIO(), format="png", bbox_inches="tight")
+    return base64.b64encode(content.getvalue()).decode()

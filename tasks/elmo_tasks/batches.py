@@ -1,0 +1,90 @@
+"""Examples in batches of like length, with the frozen biLM's layers from a cache."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import tensorflow as tf
+
+import elmo_tf
+from elmo_tasks.task_model import Batch, TaskModel, TextOf
+from elmo_tasks.words import Text
+from elmo_tf.errors import InputError
+
+# Rows times the longest row. A longer example has a batch to itself.
+MAX_POSITIONS = 32_768
+
+
+def plain_text(rows: Sequence[list[str]]) -> Text:
+    tokens = np.full((len(rows), max(1, *map(len, rows))), "", object)
+    for target, row in zip(tokens, rows, strict=True):
+        target[: len(row)] = row
+    return Text(tokens)
+
+
+def cached_text(
+    embedder: elmo_tf.Embedder, name: str, rows: Iterable[list[str]], folder: Path
+) -> TextOf:
+    """Runs the biLM once over the distinct rows, unless an earlier run left them in `folder`."""
+    numbers = {row: number for number, row in enumerate(dict.fromkeys(map(tuple, rows)))}
+    key = hashlib.sha256(json.dumps([name, *numbers]).encode()).hexdigest()[:20]
+    with filelock.FileLock(folder / f".{key}.lock"):  # Runs side by side compute it once.
+        cache = embedder.cache(list(numbers), folder / f"{key}.hdf5")
+
+    def text_of(rows: Sequence[list[str]]) -> Text:
+        tokens = plain_text(rows).tokens
+        layers = np.zeros((embedder.num_layers, *tokens.shape, embedder.dim), np.float32)
+        for index, row in enumerate(rows):
+            layers[:, index, : len(row)] = cache[numbers[tuple(row)]]
+        return Text(tokens, tuple(layers))
+
+    return text_of
+
+
+def lengths_of(
+    model: type[TaskModel], examples: Sequence[Any], source: object, first: int = 1
+) -> list[int]:
+    """Refuses an example that is too long. The longest row decides a batch's padding."""
+    lengths = []
+    for number, example in enumerate(examples, first):
+        rows = list(map(len, model.rows(example)))
+        if sum(rows) > model.max_tokens:
+            raise InputError(
+                f"Example {number:,} of {source} has {sum(rows):,} tokens, and this task's limit "
+                f"is {model.max_tokens:,}. Split it."
+            )
+        lengths.append(max(rows, default=0))
+    return lengths
+
+
+def grouped(
+    model: type[TaskModel], lengths: Sequence[int], size: int, keys: Sequence[float] | np.ndarray
+) -> list[list[int]]:
+    """The examples' numbers in the order of `keys`, cut into batches."""
+    groups: list[list[int]] = []
+    size, longest = min(size, model.max_batch_size), 0
+    for number in np.argsort(keys, kind="stable").tolist():
+        longest = max(longest, lengths[number])
+        positions = (len(groups[-1]) + 1) * longest if groups else 0
+        fits = positions <= MAX_POSITIONS and positions * longest <= model.max_position_pairs
+        if groups and len(groups[-1]) < size and fits:
+            groups[-1].append(number)
+        else:
+            groups.append([number])
+            longest = lengths[number]
+    return groups
+
+
+def any_size(batch: Batch) -> Batch:
+    """A signature for such batches, so that one graph serves them all."""
+
+    def spec(array: np.ndarray) -> tf.TensorSpec:
+        return tf.TensorSpec(
+            [None] * array.ndim, tf.string if array.dtype == object else array.dtype
+        )
+
+    return tf.nest.map_structure(spec, batch)

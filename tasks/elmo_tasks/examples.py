@@ -1,0 +1,45 @@
+"""An example of each task. One that is only to be predicted for has no labels."""
+
+from typing import NamedTuple
+
+from elmo_tf.text.tokenizers import Token
+
+Span = tuple[int, int]  # The first token and the last.
+
+
+class Tagged(NamedTuple):
+    tokens: list[str]
+    tags: list[str] | None = None  # Spans are in IOB2.
+
+
+class Labelled(NamedTuple):
+    tokens: list[str]
+    label: str | None = None
+    probability: float | None = None  # Of a predicted label.
+
+
+class Pair(NamedTuple):
+    premise: list[str]
+    hypothesis: list[str]
+    label: str | None = None
+    probability: float | None = None  # Of a predicted label.
+
+
+class Question(NamedTuple):
+    id: str
+    context: str
+    passage: list[Token]  # The tokens of the context.
+    question: list[str]
+    answers: list[str] | None = None  # None of them, where the context holds no answer.
+    span: Span | None = None  # Of the first answer.
+
+
+class Propositions(NamedTuple):
+    tokens: list[str]
+    roles: dict[int, list[str]] | None = None  # For each predicate's position, tags in IOB2.
+
+
+class Document(NamedTuple):
+    name: str
+    sentences: list[list[str]]
+    clusters: list[list[Span]] | None = None  # Tokens are counted through the whole document.

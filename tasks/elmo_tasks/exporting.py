@@ -1,0 +1,52 @@
+"""A tagger or a classifier as a SavedModel, with the inputs of an exported biLM."""
+
+import os
+from pathlib import Path
+
+import tensorflow as tf
+
+from elmo_serving.exporting import DEFAULT_MAX_TOKENS, new_version, write_warmup
+from elmo_serving.signatures import Root, clipped_lengths, text_signatures
+from elmo_serving.task_manifest import TaskManifest, write_task_manifest
+from elmo_tasks.task_model import Outputs, TaskModel
+from elmo_tasks.words import Text
+from elmo_tf.errors import InputError
+from elmo_tf.formats.paths import local_path
+from elmo_tf.text.sentences import check_count
+from elmo_tf.text.tokenizers import Tokenizer
+
+
+def export_task(
+    model: TaskModel, base_dir: str | os.PathLike, tokenizer: Tokenizer, max_tokens: int | None
+) -> Path:
+    task, longest = model.settings.task, max_tokens or DEFAULT_MAX_TOKENS
+    if task not in ("tagging", "classification"):
+        raise InputError(f"Only tagging and classification models export, and this one is {task}.")
+    check_count("max_tokens", longest, model.max_tokens)
+
+    def from_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+        lengths, width, truncated = clipped_lengths(tokens, sequence_len, longest)
+        tokens = tokens[:, :width]
+        tokens = tf.where(tf.sequence_mask(lengths, width), tf.where(tokens == "", " ", tokens), "")
+        # The LSTM needs a row and a step, so there is a spare one of each.
+        decided = model.decide(
+            model({"text": Text(tf.pad(tokens, [[0, 1], [0, 1]], constant_values=""))})
+        )
+        outputs = {name: values[:-1] for name, values in decided.items()}
+        if task == "tagging":
+            outputs = {"tags": outputs["tags"][:, :-1], "tokens": tokens}
+        return outputs | {"sequence_len": lengths, "truncated": truncated}
+
+    root, encoder = Root(), model.encoder
+    root.variables = [weight.value for weight in model.weights]
+    root.tables = [encoder.learned_ids, encoder.pretrained_ids]
+    signatures = text_signatures(from_tokens, tokenizer, longest)
+
+    def write(folder: Path) -> None:
+        tf.saved_model.save(root, str(folder), signatures=signatures)
+        write_task_manifest(
+            TaskManifest(task=task, tokenizer=tokenizer, max_tokens=longest), folder
+        )
+        write_warmup(signatures, folder)
+
+    return new_version(local_path(base_dir), write)

@@ -1,0 +1,73 @@
+"""Named entities, or any tags: two BiLSTMs and a CRF (Lample et al. 2016).
+
+With `--elmo top --elmo-at output` it is TagLM (Peters et al. 2017).
+"""
+
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from elmo_tasks import crf, metrics
+from elmo_tasks.examples import Tagged
+from elmo_tasks.recurrent import BiLSTM
+from elmo_tasks.task_model import Batch, Outputs, TaskModel, TextOf, padded_ids
+
+
+class Tagger(TaskModel):
+    defaults: ClassVar[dict[str, Any]] = {"epochs": 3, "learning_rate": 0.008}
+    max_tokens = 200_000
+    drops_encoded = True
+    sample = Tagged(["a"])
+
+    def add_layers(self, units: int, dropout: float, labels: int) -> None:
+        self.lstm = BiLSTM(units, dropout)
+        self.tag_scores = keras.layers.Dense(labels)
+        self.transitions = self.add_weight((labels, labels), "zeros", name="transitions")
+
+    def call(self, batch: Batch, training: bool = False) -> Outputs:
+        states, mask = self.encoder(batch["text"], training=training)
+        states = self.lstm(states, mask=mask, training=training)
+        return {"scores": self.tag_scores(states), "mask": mask}
+
+    def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
+        scores, mask = outputs["scores"], outputs["mask"]
+        return -tf.reduce_mean(crf.log_likelihood(scores, self.transitions, batch["tags"], mask))
+
+    def decide(self, outputs: Outputs) -> Outputs:
+        labels, mask = self.lexicon.labels, outputs["mask"]
+        tags = crf.best_tags(outputs["scores"], self.transitions, mask, labels)
+        return {"tags": tf.where(mask, tf.gather(labels, tags), "")}
+
+    def batch(self, examples: list[Tagged], text_of: TextOf) -> Batch:
+        text = text_of([example.tokens for example in examples])
+        tags = [self.label_ids(example.tags or []) for example in examples]
+        return {"text": text, "tags": padded_ids(tags, text.tokens.shape[1])}
+
+    def predictions(self, examples: list[Tagged], decided: Outputs) -> list[Tagged]:
+        return [
+            Tagged(example.tokens, [tag.decode() for tag in tags[: len(example.tokens)]])
+            for example, tags in zip(examples, decided["tags"], strict=True)
+        ]
+
+    @staticmethod
+    def labels_in(example: Tagged) -> list[str]:
+        return example.tags or []
+
+    @staticmethod
+    def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
+        return metrics.tagging([one.tags for one in gold], [one.tags for one in predicted])
+
+    @staticmethod
+    def as_json(prediction: Tagged) -> dict[str, Any]:
+        tokens, tags = prediction.tokens, prediction.tags or []
+        return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
+
+
+def spans_as_json(tokens: list[str], tags: list[str]) -> list[dict[str, Any]]:
+    spans = metrics.spans(tags) if metrics.is_iob2(tags) else []
+    return [{"label": label, **span_as_json(tokens, first, last)} for label, first, last in spans]
+
+
+def span_as_json(tokens: list[str], first: int, last: int) -> dict[str, Any]:
+    return {"start": first, "end": last + 1, "text": " ".join(tokens[first : last + 1])}

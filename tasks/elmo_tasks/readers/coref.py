@@ -1,0 +1,83 @@
+"""Documents and their clusters of mentions, from CoNLL-2012."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from elmo_tasks.examples import Document, Span
+from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
+from elmo_tasks.readers.options import ReadOptions
+from elmo_tasks.readers.source import FilePath, Line, blocks, lines_of
+from elmo_tasks.readers.tokens import check_length, tokenize
+from elmo_tf.errors import InputError
+from elmo_tf.text.lines import display_name
+
+_MARK = re.compile(r"(\()?(\d+)(\))?")
+_CELL = re.compile(r"[-_]|(?:(?:\(\d++\)?+|\d++\))\|?)++")
+_SENTENCE_END = re.compile(
+    r"""(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)(?<!\bProf)  # Not an initial or a title,
+        [.!?…]["'”’)\]]*+\s++(?![a-z])                           # nor: "Go!" he said.
+      | (?<=\s)[.!?]\s++(?=[a-z])                                # Tokenised, in lower case.
+      | [。！？]++[”’」』）]*+""",
+    re.VERBOSE,
+)
+
+
+def read(path: FilePath, options: ReadOptions) -> list[Document]:
+    documents = [
+        Document(name, [words(sentence) for sentence in sentences], _clusters(sentences))
+        for name, sentences in read_documents(path, options)
+    ]
+    if not any(document.clusters for document in documents):
+        raise InputError(
+            f"{display_name(path)} holds no labelled examples. In CoNLL-2012 the last column "
+            "marks mentions, such as (7)."
+        )
+    return documents
+
+
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Document]:
+    for number, lines in enumerate(blocks(lines_of(path, options))):
+        texts = (sentence for line in lines for sentence in _sentences(line))
+        sentences, length = [], 0
+        for tokens in filter(None, tokenize(texts, options)):
+            sentences.append(tokens)
+            length += len(tokens)
+            check_length(length, lines[0].place)
+        yield Document(str(number), sentences)
+
+
+def _sentences(line: Line) -> Iterator[Line]:
+    start = 0
+    for end in _SENTENCE_END.finditer(line.text):
+        yield Line(line.place, line.text[start : end.end()])
+        start = end.end()
+    yield Line(line.place, line.text[start:])
+
+
+def _clusters(sentences: list[Sentence]) -> list[list[Span]]:
+    """In the order of the text. A span that is marked twice stays in its first cluster."""
+    rows = [row for sentence in sentences for row in sentence]
+    check_length(len(rows), rows[0][0])
+    unclosed: dict[str, list[int]] = defaultdict(list)
+    entity_of: dict[Span, str] = {}
+    for position, (place, cells) in enumerate(rows):
+        if not _CELL.fullmatch(cells[-1]):
+            raise InputError(
+                f"{place}: the last column has {cells[-1][:40]!r}. Expected -, or the brackets "
+                "of mentions, such as (7, 7) or (7)|(8."
+            )
+        for opens, entity, closes in _MARK.findall(cells[-1]):
+            if opens:
+                unclosed[entity].append(position)
+            if closes and not unclosed[entity]:
+                raise InputError(f"{place}: {entity}) closes a mention that was never opened.")
+            if closes:
+                entity_of.setdefault((unclosed[entity].pop(), position), entity)
+    for entity, starts in unclosed.items():
+        if starts:
+            raise InputError(f"{rows[starts[0]][0]}: the mention ({entity} is never closed.")
+    clusters = defaultdict(list)
+    for span, entity in sorted(entity_of.items()):
+        clusters[entity].append(span)
+    return list(clusters.values())

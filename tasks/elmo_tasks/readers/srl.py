@@ -1,0 +1,97 @@
+"""Predicates and their arguments, from CoNLL-2012."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from elmo_tasks.examples import Propositions
+from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
+from elmo_tasks.readers.json_values import checked, json_lines, member, starts_an_object
+from elmo_tasks.readers.options import ReadOptions
+from elmo_tasks.readers.source import FilePath, Line, lines_of, peek, suffix_of
+from elmo_tasks.readers.tokens import check_length, tokenize
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.text.lines import display_name
+
+_FIRST_PREDICATE_COLUMN = 11
+_BRACKETS = re.compile(r"((?:\([^()*]+)*+)\*(\)*)")
+
+
+def read(path: FilePath, options: ReadOptions) -> list[Propositions]:
+    sentences = (sentence for _, part in read_documents(path, options) for sentence in part)
+    examples = [Propositions(words(sentence), _roles(sentence)) for sentence in sentences]
+    if not any(example.roles for example in examples):
+        raise InputError(
+            f"{display_name(path)} holds no labelled examples. In CoNLL-2012 each predicate has "
+            "a column, from the twelfth to the last but one."
+        )
+    return examples
+
+
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Propositions]:
+    first, lines = peek(lines_of(path, options))
+    if starts_an_object(first) or suffix_of(path) in (".jsonl", ".json"):
+        return (_requested(fields, place, options) for place, fields in json_lines(lines))
+    return (Propositions(tokens) for tokens in tokenize(lines, options))
+
+
+def _roles(sentence: Sentence) -> dict[int, list[str]]:
+    place, cells = sentence[0]
+    if len(cells) > _FIRST_PREDICATE_COLUMN and any("*" in row[-1] for _, row in sentence):
+        raise InputError(f"{place}: the last column must be coreference. Add one that holds '-'.")
+    roles: dict[int, list[str]] = {}
+    for column in range(_FIRST_PREDICATE_COLUMN, len(cells) - 1):
+        tags = _tags(sentence, column)
+        position = tags.index("B-V") if "B-V" in tags else None
+        if position is None or position in roles:
+            message = f"{place}: column {column + 1} has no (V*) of its own, and is left out."
+            warnings.warn(message, ElmoWarning, stacklevel=2)
+        else:
+            roles[position] = tags
+    return roles
+
+
+def _tags(sentence: Sentence, column: int) -> list[str]:
+    """IOB2 from brackets. Where they nest, the inner span wins and the outer one continues."""
+    tags: list[str] = []
+    unclosed: list[tuple[str, str]] = []  # Each open span's label and place.
+    prefix = "B-"
+    for place, cells in sentence:
+        brackets = _BRACKETS.fullmatch(cells[column])
+        if brackets and brackets[1]:
+            unclosed += [(label.upper(), place) for label in brackets[1].split("(")[1:]]
+            prefix = "B-"
+        if not brackets or len(brackets[2]) > len(unclosed):
+            raise InputError(
+                f"{place}: column {column + 1} has {cells[column][:40]!r}. Expected *, a span's "
+                "start such as (ARG0*, or the end *) of a span that has started."
+            )
+        tags.append(prefix + unclosed[-1][0] if unclosed else "O")
+        del unclosed[len(unclosed) - len(brackets[2]) :]
+        prefix = "B-" if brackets[2] else "I-"
+        if brackets[2] and unclosed:
+            label, start = unclosed.pop()
+            unclosed.append(("C-" + label.removeprefix("C-"), start))
+    if unclosed:
+        raise InputError(f"{unclosed[-1][1]}: the span in column {column + 1} is never closed.")
+    return tags
+
+
+def _requested(fields: dict[str, Any], place: str, options: ReadOptions) -> Propositions:
+    if "tokens" in fields:
+        tokens = member(fields, "tokens", list, place)
+        check_length(len(tokens), place)
+        if not all(checked(token, str, "each token", place).strip() for token in tokens):
+            raise InputError(f"{place}: a token is empty.")
+    else:
+        [tokens] = tokenize([Line(place, member(fields, "text", str, place))], options)
+    if fields.get("predicates") is None:
+        return Propositions(tokens)
+    positions = member(fields, "predicates", list, place)
+    for position in positions:
+        if not 0 <= checked(position, int, "each predicate", place) < len(tokens):
+            raise InputError(
+                f"{place}: there is no token {position} among {len(tokens)}, counted from 0."
+            )
+    return Propositions(tokens, {position: [] for position in positions})

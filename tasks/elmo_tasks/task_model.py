@@ -1,0 +1,97 @@
+"""What the training loop, and `evaluate` and `predict`, need of a task's model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import elmo_tf
+from elmo_tasks.lexicon import Lexicon
+from elmo_tasks.settings import Settings
+from elmo_tasks.words import Text, WordEncoder
+
+Batch = dict[str, Any]
+Outputs = dict[str, Any]
+TextOf = Callable[[Sequence[list[str]]], Text]  # Pads rows of tokens, and adds their cached layers.
+
+
+class TaskModel(keras.Model):
+    """`call` maps a batch to scores. A prediction is an example with the model's labels."""
+
+    defaults: ClassVar[dict[str, Any]] = {}
+    max_tokens: ClassVar[int]  # Of an example. It bounds what attention and decoding hold.
+    min_labels: ClassVar[int] = 1
+    max_labels: ClassVar[int] = 2000
+    max_batch_size: ClassVar[int] = 4096
+    max_position_pairs: ClassVar[int] = 20_000_000  # Of a batch: its rows times its width squared.
+    drops_encoded: ClassVar[bool] = False  # Whether dropout follows the encoder, so it needs none.
+    sample: ClassVar[Any]  # Any example, from which the layers learn their sizes.
+
+    def __init__(self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None) -> None:
+        super().__init__()
+        self.settings, self.lexicon = settings, lexicon
+        self.encoder = WordEncoder(settings, lexicon, elmo, drops_output=not self.drops_encoded)
+        self._label_ids = {label: index for index, label in enumerate(lexicon.labels)}
+        self.add_layers(settings.units, settings.dropout, len(lexicon.labels))
+        self.built = True
+
+    def add_layers(self, units: int, dropout: float, labels: int) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def rows(example: Any) -> list[list[str]]:
+        """The runs of tokens that the biLM reads, each on its own."""
+        return [example.tokens]
+
+    @staticmethod
+    def labels_in(example: Any) -> list[str]:
+        return []
+
+    @staticmethod
+    def lessons(example: Any) -> list[Any]:
+        """What the model is trained on, for this example."""
+        return [example]
+
+    def batch(self, examples: list[Any], text_of: TextOf) -> Batch:
+        """The inputs and, for labelled examples, the targets."""
+        raise NotImplementedError
+
+    def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
+        raise NotImplementedError
+
+    def decide(self, outputs: Outputs) -> Outputs:
+        """The part of decoding that runs in the graph."""
+        return outputs
+
+    def predictions(self, examples: list[Any], decided: Outputs) -> list[Any]:
+        raise NotImplementedError
+
+    @staticmethod
+    def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
+        raise NotImplementedError
+
+    @staticmethod
+    def as_json(prediction: Any) -> dict[str, Any]:
+        return prediction._asdict()
+
+    def label_ids(self, labels: Sequence[str | None]) -> list[int]:
+        """A label that training never saw gets any id: only the loss reads these."""
+        return [self._label_ids.get(label or "", 0) for label in labels]
+
+    def own_weights(self) -> list[keras.Variable]:
+        """All but the biLM's."""
+        frozen = set(map(id, self.encoder.elmo.bilm.weights if self.encoder.elmo else []))
+        return [weight for weight in self.weights if id(weight) not in frozen]
+
+
+def padded_ids(rows: Sequence[Sequence[int]], width: int) -> np.ndarray:
+    ids = np.zeros((len(rows), width), np.int32)
+    for target, row in zip(ids, rows, strict=True):
+        target[: len(row)] = row
+    return ids
+
+
+def cross_entropy(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)

@@ -1,0 +1,103 @@
+import pytest
+
+from elmo_tasks import metrics
+
+
+def tags(*sentences):
+    return [sentence.split() for sentence in sentences]
+
+
+def clusters(*groups):
+    return [[(ord(letter), ord(letter)) for letter in group] for group in groups]
+
+
+def test_a_stray_inside_tag_begins_a_span():
+    [sentence] = tags("I-A I-A B-A O I-A I-B-C I-B-C")
+    assert metrics.spans(sentence) == [("A", 0, 1), ("A", 2, 2), ("A", 4, 4), ("B-C", 5, 6)]
+
+
+def test_span_tags_are_told_from_other_tags():
+    assert metrics.is_iob2(iter(["O", "B-PER", "I-PER"]))
+    assert not any(map(metrics.is_iob2, [[], ["O"], ["NOUN", "B-PER"], ["B-X", "E-X"]]))
+
+
+def test_only_whole_spans_count():
+    gold = tags("B-PER I-PER O B-LOC", "B-LOC O B-ORG O")
+    predicted = tags("B-PER O O B-LOC", "O O O O")
+    expected = {"precision": 50, "recall": 25, "f1": 100 / 3, "score": 100 / 3, "accuracy": 62.5}
+    assert metrics.tagging(gold, predicted) == pytest.approx(expected)
+
+
+def test_spans_stay_in_their_sentence():
+    assert metrics.tagging(tags("B-A", "O"), tags("O", "B-A"))["score"] == 0
+    assert metrics.tagging(tags("B-A", "B-A"), tags("B-A", "I-A"))["score"] == 100
+
+
+def test_finding_nothing_or_inventing_spans_scores_nothing():
+    assert metrics.tagging(tags("O O B-A"), tags("O O O"))["score"] == 0
+    assert metrics.tagging(tags("O O O"), tags("O O B-A"))["score"] == 0
+
+
+def test_other_tags_and_labels_are_scored_by_accuracy():
+    assert metrics.tagging(tags("DET NOUN", "X X"), tags("DET VERB", "X X"))["score"] == 75
+    assert metrics.accuracy(["a", "unseen"], ["a", "a"]) == {"score": 50, "accuracy": 50}
+
+
+def test_lengths_must_agree():
+    with pytest.raises(ValueError, match="Each token"):
+        metrics.tagging(tags("O O", "O"), tags("O", "O O"))
+
+
+@pytest.mark.parametrize(
+    ("answers", "prediction", "exact", "f1"),
+    [
+        (["The Denver Broncos"], "denver  broncos!", 100, 100),
+        (["Santa Clara, California", "Levi's Stadium"], "in Santa Clara", 0, 200 / 3),
+        (["very very good"], "very", 0, 50),
+        (["theatre"], "atre", 0, 0),
+        (["1990"], "", 0, 0),
+        ([], "", 100, 100),
+        ([], "1990", 0, 0),
+    ],
+)
+def test_squad(answers, prediction, exact, f1):
+    expected = {"score": f1, "f1": f1, "exact_match": exact}
+    assert metrics.squad([answers] * 2, [prediction] * 2) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "precision", "recall"),
+    [
+        ("B-A1 B-A0 O O B-C-A1", 100, 100),  # The predicate and its particle do not count.
+        ("B-A1 B-A0 B-V O O", 50, 50),  # Half an argument is wrong.
+        ("B-A1 B-A0 B-V O B-A1", 100 / 3, 50),
+        ("O B-C-A0 B-V O O", 100, 50),  # A continuation of nothing is an argument.
+    ],
+)
+def test_srl_joins_continuations(predicted, precision, recall):
+    scores = metrics.srl(tags("B-A1 B-A0 B-V B-C-V B-C-A1"), tags(predicted))
+    assert (scores["precision"], scores["recall"]) == pytest.approx((precision, recall))
+
+
+def test_coref_on_the_worked_example_of_pradhan_et_al():
+    scores = metrics.coref([clusters("abc", "defg")], [clusters("ab", "cd", "fghi")])
+    expected = {"muc": 40, "b_cubed": 500 / 11, "ceaf_e": 52}
+    assert scores == pytest.approx(expected | {"score": sum(expected.values()) / 3})
+
+
+def test_coref_sums_over_documents_before_dividing():
+    scores = metrics.coref([clusters("abcd"), clusters("ab"), []], [clusters("abcd"), [], []])
+    assert [scores[name] for name in ("muc", "b_cubed", "ceaf_e")] == pytest.approx(
+        [600 / 7, 80, 200 / 3]
+    )
+
+
+def test_coref_counts_singletons():
+    assert metrics.coref([clusters("ab", "c")], [clusters("c", "ba")])["score"] == 100
+    scores = metrics.coref([clusters("ab", "c")], [clusters("ab")])
+    assert (scores["muc"], scores["b_cubed"]) == pytest.approx((100, 80))
+
+
+@pytest.mark.parametrize("name", ["tagging", "accuracy", "squad", "srl", "coref"])
+def test_no_examples_score_zero(name):
+    assert getattr(metrics, name)([], [])["score"] == 0
