@@ -9,6 +9,7 @@ from elmo_cli.flags import (
     number,
     open_stored_model,
 )
+from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 
 def add_flags(parser: Parser) -> None:
@@ -21,9 +22,9 @@ def add_flags(parser: Parser) -> None:
     add(
         "--max-tokens",
         type=number(int, 1),
-        default=2048,
+        default=DEFAULT_MAX_TOKENS,
         metavar="N",
-        help="of a row (default: 2048)",
+        help="of a row (default: %(default)s)",
     )
     add(
         "--archive",

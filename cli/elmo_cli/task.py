@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli.flags import Flags, Parser, add_text_flags, number
+from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
 _TOKENIZERS = "whitespace", "words", "characters"
@@ -70,7 +71,12 @@ def add_flags(parser: Parser) -> None:
     add("output", nargs="?", default="-", metavar="OUTPUT", help="default: standard output")
     add = action(_export).add_argument
     add("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
-    add("--max-tokens", type=number(int, 1), metavar="N", help="of a row (default: 2048)")
+    add(
+        "--max-tokens",
+        type=number(int, 1),
+        metavar="N",
+        help=f"of a row (default: {DEFAULT_MAX_TOKENS})",
+    )
 
 
 def _add_settings(parser: Parser, settings: list[Any]) -> None:

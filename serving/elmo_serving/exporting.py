@@ -10,6 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_serving.signatures import build_graph
 from elmo_tf import Elmo, Embedder
 from elmo_tf.engine.precision import STOCK_PRECISIONS, checked_precision
@@ -38,7 +39,6 @@ from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, check_count
 from elmo_tf.text.tokenizers import checked_tokenizer
 from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
 
-DEFAULT_MAX_TOKENS = 2048
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 

@@ -1,5 +1,7 @@
 """How large a request may be. The server refuses more, and the client splits jobs to fit."""
 
+DEFAULT_MAX_TOKENS = 2048  # Of a row. An export cuts a longer one, and flags it.
+
 MAX_REQUEST_BYTES = 16 * 2**20
 MAX_ROWS = 512
 # Rows times the longest row. A single row may always be as long as the export allows.

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from elmo_serving.exporting import DEFAULT_MAX_TOKENS, new_version, write_warmup
+from elmo_serving.exporting import new_version, write_warmup
+from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_serving.signatures import Root, clipped_lengths, text_signatures
 from elmo_serving.task_manifest import TaskManifest, write_task_manifest
 from elmo_tasks.task_model import Outputs, TaskModel
