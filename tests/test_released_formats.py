@@ -72,7 +72,7 @@ def tasks(tmp_path_factory):
 @pytest.mark.parametrize("task", TASKS)
 def test_task_folder_1(task, tasks):
     model = read_task(tasks / task)
-    examples = read_labelled(tasks / f"{task}.txt", model.settings, "utf-8")
+    examples = read_labelled(tasks / f"{task}.txt", model.settings)
     batch = tf.nest.map_structure(tf.constant, model.batch(examples[:1], plain_text))
     losses = json.loads((tasks / "losses.json").read_text())
     assert_close(model.objective(batch, model(batch)), losses[task])

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder
+from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder, read_options
 from elmo_cli.progress import with_progress
 
 
@@ -57,8 +57,7 @@ def run(flags: Flags) -> None:
             if os.path.samefile(source, flags.output):
                 raise InputError(f"The output would overwrite {source}. Choose another name.")
     encoder = _connect(flags) if flags.server else load_embedder(flags)
-    tokenizer = flags.tokenizer or encoder.tokenizer
-    records = read_records(flags.input, tokenizer, flags.input_format, flags.encoding)
+    records = read_records(flags.input, read_options(flags, encoder.tokenizer))
     records, to_embed = itertools.tee(
         itertools.islice(records, flags.shard[0], None, flags.shard[1])
     )

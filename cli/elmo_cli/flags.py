@@ -67,7 +67,8 @@ def add_tokenizer_flag(parser: Parser, dest: str = "tokenizer") -> None:
     )
 
 
-def add_text_flags(parser: Parser) -> None:
+def add_text_flags(parser: Parser, labels: bool = False) -> None:
+    """How files are read. `read_options` gathers these; `labels` is for labelled data."""
     parser.add_argument(
         "--input-format",
         type=str.lower,
@@ -76,6 +77,23 @@ def add_text_flags(parser: Parser) -> None:
         help="default: by the file's name",
     )
     parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
+    column: dict[str, Any] = {
+        "metavar": "NAME",
+        "help": "a table's column, by name or by number from 1",
+    }
+    for name in ["text", "id", *["label"] * labels]:
+        parser.add_argument(f"--{name}-column", **column)
+
+
+def read_options(flags: Flags, tokenizer: str | None = None) -> Any:
+    """The flags as `ReadOptions`. `tokenizer` is the model's, which --tokenizer overrides."""
+    import dataclasses
+
+    from elmo_tf.text.read_options import ReadOptions
+
+    given = {field.name: vars(flags).get(field.name) for field in dataclasses.fields(ReadOptions)}
+    given["tokenizer"] = given["tokenizer"] or tokenizer
+    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
 
 def add_precision_flag(parser: Parser, *more: str, default: str | None = "float32") -> None:

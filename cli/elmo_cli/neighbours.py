@@ -12,6 +12,7 @@ from elmo_cli.flags import (
     add_tokenizer_flag,
     model_files,
     number,
+    read_options,
 )
 
 
@@ -42,10 +43,11 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_paper.analysis import neighbours, open_encoder
-    from elmo_paper.analysis.files import TextFiles, checked_output
+    from elmo_paper.analysis.files import checked_output
     from elmo_tf.errors import InputError
     from elmo_tf.formats.word_vectors import read_word_vectors
     from elmo_tf.text.sentences import token_lists
+    from elmo_tf.text.text_files import TextFiles
 
     if flags.sentence is None and not flags.picture:
         raise InputError("Give a --sentence to find neighbours for, a --picture to draw, or both.")
@@ -56,7 +58,7 @@ def run(flags: Flags) -> None:
         sense_picture.picture_format(picture)
     encoder: Any = open_encoder(flags.model, **model_files(flags))
     tokenizer = flags.tokenizer or encoder.tokenizer
-    corpus = TextFiles(flags.files, tokenizer, flags.input_format, flags.encoding)
+    corpus = TextFiles(flags.files, read_options(flags, tokenizer))
     results: dict[str, Any] = {}
     if flags.sentence is not None:
         (tokens,) = token_lists([flags.sentence], tokenizer)

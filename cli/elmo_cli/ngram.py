@@ -10,6 +10,7 @@ from elmo_cli.flags import (
     add_tokenizer_flag,
     number,
     open_stored_model,
+    read_options,
 )
 
 
@@ -24,9 +25,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_paper.analysis.files import TextFiles
     from elmo_paper.analysis.ngram import ngram_perplexity, read_within_limit
     from elmo_tf.errors import ModelError
+    from elmo_tf.text.text_files import TextFiles
 
     model = open_stored_model(flags)
     if model.vocabulary is None:
@@ -35,9 +36,7 @@ def run(flags: Flags) -> None:
             "that `score` takes."
         )
     test, train = (
-        read_within_limit(
-            TextFiles(files, model.tokenizer, flags.input_format, flags.encoding), flags.order
-        )
+        read_within_limit(TextFiles(files, read_options(flags, model.tokenizer)), flags.order)
         for files in ([flags.test], flags.files)
     )
     print(json.dumps(ngram_perplexity(train, test, model.vocabulary.words, flags.order)))

@@ -2,7 +2,15 @@
 
 import json
 
-from elmo_cli.flags import Flags, Parser, add_model_file_flags, model_files, number
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_model_file_flags,
+    add_text_flags,
+    model_files,
+    number,
+    read_options,
+)
 
 
 def add_flags(parser: Parser) -> None:
@@ -20,9 +28,7 @@ def add_flags(parser: Parser) -> None:
     add = pos.add_argument
     add("--max-tokens", type=number(int, 1), default=50_000, metavar="N", help="default: 50000")
     add("--seed", type=number(int, 0), default=0, metavar="N", help="of the training sample")
-    add("--text-column", metavar="NAME", help="of the tokens: a name, or a number from 1")
-    add("--label-column", metavar="NAME", help="of the tags, such as xpos (default: upos)")
-    add("--encoding", default="utf-8", help="of both files (default: utf-8)")
+    add_text_flags(pos, labels=True)
     senses.add_argument(
         "--wordnet", metavar="PATH", help="index.sense or its folder (default: /usr/share/wordnet)"
     )
@@ -34,11 +40,8 @@ def run(flags: Flags) -> None:
     encoder = open_encoder(flags.model, **model_files(flags))
     if flags.kind == "pos":
         from elmo_paper.analysis.pos_probe import probe_pos
-        from elmo_tasks.readers.options import ReadOptions
 
-        options = ReadOptions(
-            encoding=flags.encoding, text_column=flags.text_column, label_column=flags.label_column
-        )
+        options = read_options(flags)
         scores = probe_pos(encoder, flags.train, flags.test, flags.max_tokens, flags.seed, options)
     else:
         from elmo_paper.analysis.sense_probe import probe_senses

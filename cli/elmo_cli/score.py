@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder
+from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder, read_options
 from elmo_cli.progress import with_progress
 
 
@@ -17,7 +17,7 @@ def run(flags: Flags) -> None:
     from elmo_tf.text.records import read_records
 
     model = load_embedder(flags)
-    records = read_records(flags.input, model.tokenizer, flags.input_format, flags.encoding)
+    records = read_records(flags.input, read_options(flags, model.tokenizer))
     # Training skips blank lines, so scoring them would only distort the total.
     records, to_score = itertools.tee(record for record in records if record.tokens)
     scores = model.score_iter(record.tokens for record in to_score)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_text_flags, number
+from elmo_cli.flags import Flags, Parser, add_text_flags, number, read_options
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
@@ -16,8 +16,6 @@ _TOKENIZERS = "whitespace", "words", "characters"
 # A setting, its type or its choices, and its help.
 _READING = [
     ("tokenizer", _TOKENIZERS, "how raw text is split (default: words, or as in training)"),
-    ("text_column", str, "by name, or by number from 1"),
-    ("label_column", str, "by name, or by number from 1; in CoNLL-U, upos or xpos"),
 ]
 _TRAINING = [
     ("elmo", ("none", "top", "mix"), "no ELMo, its top layer, or a learned mix (default)"),
@@ -44,11 +42,9 @@ def add_flags(parser: Parser) -> None:
         subparser.set_defaults(action=function)
         if function is not _train:
             subparser.add_argument("folder", type=Path, metavar="DIR", help="a trained task")
-        if function is _predict:
-            add_text_flags(subparser)
-        elif function is not _export:
-            subparser.add_argument("--encoding", default="utf-8", help="default: utf-8")
-        _add_settings(subparser, _READING[:1] if function is _export else _READING)
+        if function is not _export:
+            add_text_flags(subparser, labels=True)
+        _add_settings(subparser, _READING)
         return subparser
 
     train = action(_train)
@@ -88,7 +84,8 @@ def _add_settings(parser: Parser, settings: list[Any]) -> None:
 
 
 def _chosen(flags: Flags) -> dict[str, Any]:
-    names = ["task", "layer_norm", *(row[0] for row in _READING + _TRAINING)]
+    names = ["task", "layer_norm", "text_column", "label_column"]
+    names += [row[0] for row in _READING + _TRAINING]
     return {name: vars(flags)[name] for name in names if vars(flags).get(name) is not None}
 
 
@@ -111,7 +108,7 @@ def _train(flags: Flags) -> None:
     files = {name: vars(flags)[name] for name in ("train", "dev", "test") if vars(flags)[name]}
     cache = local_path(flags.cache) if flags.cache else None
     output = local_path(flags.output)
-    job = Job(files, output, choices, model, vectors, cache, flags.encoding, flags.phrases)
+    job = Job(files, output, choices, model, vectors, cache, read_options(flags))
     print(json.dumps(train(job)))
 
 
@@ -128,7 +125,7 @@ def _evaluate(flags: Flags) -> None:
     from elmo_tasks.predictor import Predictor
 
     model, settings = _opened(flags)
-    examples = read_labelled(flags.file, settings, flags.encoding)
+    examples = read_labelled(flags.file, settings, read_options(flags))
     print(json.dumps({"task": settings.task, **Predictor(model).evaluate(examples, flags.file)}))
 
 
@@ -136,8 +133,6 @@ def _predict(flags: Flags) -> None:
     """Write a line of JSON for each item of raw text."""
     from elmo_tasks.data import read_raw
     from elmo_tasks.predictor import Predictor
-    from elmo_tasks.readers.source import suffix_of
-    from elmo_tasks.readers.tables import TABLE_SUFFIXES
     from elmo_tf.errors import InputError
     from elmo_tf.formats.atomic import replacing
     from elmo_tf.formats.paths import local_path
@@ -147,9 +142,7 @@ def _predict(flags: Flags) -> None:
         if os.path.samefile(flags.input, flags.output):
             raise InputError(f"The output would overwrite {flags.input}. Choose another name.")
     model, settings = _opened(flags)
-    if suffix_of(flags.input) not in TABLE_SUFFIXES:  # Training's columns are not those of prose.
-        settings = settings.model_copy(update={"text_column": flags.text_column})
-    examples = read_raw(flags.input, settings, flags.encoding, flags.input_format)
+    examples = (example for _, example in read_raw(flags.input, settings, read_options(flags)))
     lines = (
         json.dumps(model.as_json(prediction), ensure_ascii=False).encode() + b"\n"
         for prediction in Predictor(model).predict(examples, display_name(flags.input))

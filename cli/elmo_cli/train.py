@@ -10,6 +10,7 @@ from elmo_cli.flags import (
     add_text_flags,
     add_tokenizer_flag,
     number,
+    read_options,
 )
 
 # The flag's names, the option that it overrides, its type, and its help.
@@ -91,8 +92,7 @@ def run(flags: Flags) -> None:
         flags.parent,
         flags.vocab_file,
         flags.dev,
-        flags.input_format,
-        flags.encoding,
+        read_options(flags),
         flags.checkpoint_seconds,
         flags.max_minutes,
     )

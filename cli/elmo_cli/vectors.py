@@ -2,7 +2,7 @@
 
 import sys
 
-from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number
+from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number, read_options
 
 _OPTIONS = {
     "dim": "a vector's size (default: 100)",
@@ -27,16 +27,15 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_paper.analysis.files import TextFiles, checked_output
+    from elmo_paper.analysis.files import checked_output
     from elmo_tf.errors import InputError
     from elmo_tf.formats.word_vectors import MODEL_SUFFIXES, write_word_vectors
+    from elmo_tf.text.text_files import TextFiles
 
     output = checked_output(flags.output, flags.files)
     if output.name.lower().endswith(MODEL_SUFFIXES):
         raise InputError(f"{output} would be taken for a model. End its name in .txt or .txt.gz.")
-    text = TextFiles(
-        flags.files, flags.tokenizer or "whitespace", flags.input_format, flags.encoding
-    )
+    text = TextFiles(flags.files, read_options(flags))
     options = {name: vars(flags)[name] for name in _OPTIONS if vars(flags)[name] is not None}
     if flags.method == "word2vec":
         from elmo_paper.analysis.word2vec import word2vec_vectors

@@ -11,6 +11,8 @@ from xopen import xopen
 
 from elmo_tf.errors import InputError
 
+FilePath = str | os.PathLike
+
 MAX_LINE_CHARACTERS = 10_000_000
 
 # Undecodable bytes arrive as surrogates. NUL is what UTF-16 looks like when read as UTF-8.

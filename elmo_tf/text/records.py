@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text.lines import display_name, read_lines
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks
 from elmo_tf.text.tokenizers import Tokenizer, split
 
@@ -28,7 +29,7 @@ _SIGNS = {
 
 
 class Record(NamedTuple):
-    key: str  # The sentence's number from 0, or a FASTA id.
+    key: str  # The user's id, or else the record's number from 0.
     line: int  # Where it begins in the file, from 1.
     text: str
     tokens: list[str]
@@ -43,18 +44,15 @@ def format_of(path: str | os.PathLike, text_format: str = "auto") -> str:
 
 
 def read_records(
-    path: str | os.PathLike,
-    tokenizer: Tokenizer = "whitespace",
-    text_format: str = "auto",
-    encoding: str = "utf-8",
-    unique_keys: bool = True,
+    path: str | os.PathLike, options: ReadOptions | None = None, unique_keys: bool = True
 ) -> Iterator[Record]:
     """Streams a file's sentences. The tokenizer applies to lines of text only.
 
     To keep FASTA keys unique, all of them must be remembered.
     """
-    name, lines = display_name(path), read_lines(path, encoding)
-    text_format = format_of(path, text_format)
+    options = options or ReadOptions()
+    name, lines = display_name(path), read_lines(path, options.encoding)
+    text_format, tokenizer = format_of(path, options.input_format), options.tokenizer
     if text_format == "conllu":
         records = _read_conllu(lines, name)
     elif text_format == "fasta":

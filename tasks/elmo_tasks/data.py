@@ -1,14 +1,17 @@
 """A task's files, read as its settings say."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 from elmo_tasks.batches import lengths_of
 from elmo_tasks.models import MODELS
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
-from elmo_tasks.readers.options import ReadOptions
+from elmo_tasks.readers.source import suffix_of
+from elmo_tasks.readers.tables import TABLE_SUFFIXES
 from elmo_tasks.settings import Settings
-from elmo_tf.errors import InputError
+from elmo_tf.text.lines import FilePath
+from elmo_tf.text.read_options import ReadOptions
 
 _READERS = {
     reader.__name__.rpartition(".")[2]: reader
@@ -16,21 +19,32 @@ _READERS = {
 }
 
 
-def read_labelled(path: str, settings: Settings, encoding: str, phrases: bool = False) -> list[Any]:
-    examples = _READERS[settings.task].read(
-        path, _options(settings, encoding=encoding, phrases=phrases)
-    )
+def read_labelled(
+    path: FilePath, settings: Settings, options: ReadOptions | None = None
+) -> list[Any]:
+    """The tokenizer is that of `settings`, and so is any column that `options` does not name."""
+    examples = _READERS[settings.task].read(path, _as_trained(options, settings))
     lengths_of(MODELS[settings.task], examples, path)
     return examples
 
 
-def read_raw(path: str, settings: Settings, encoding: str, text_format: str) -> Iterable[Any]:
-    if text_format != "auto" and settings.task != "tagging":
-        raise InputError("--input-format is for tagging. Other tasks go by the file's content.")
-    options = _options(settings, encoding=encoding, text_format=text_format)
-    return _READERS[settings.task].read_raw(path, options)
+def read_raw(
+    path: FilePath, settings: Settings, options: ReadOptions | None = None
+) -> Iterator[tuple[str, Any]]:
+    """Yields `(key, example)` for every record, even an empty one. The key is the user's id, or
+    else the record's number from 0.
+    """
+    if suffix_of(path) not in TABLE_SUFFIXES:  # Training's columns are not those of prose.
+        settings = settings.model_copy(update={"text_column": None})
+    examples = _READERS[settings.task].read_raw(path, _as_trained(options, settings))
+    return ((getattr(one, "id", str(number)), one) for number, one in enumerate(examples))
 
 
-def _options(settings: Settings, **more: Any) -> ReadOptions:
-    columns = settings.model_dump(include={"text_column", "label_column"})
-    return ReadOptions(settings.tokenizer, **columns, **more)
+def _as_trained(options: ReadOptions | None, settings: Settings) -> ReadOptions:
+    options = options or ReadOptions()
+    return dataclasses.replace(
+        options,
+        tokenizer=settings.tokenizer,
+        text_column=options.text_column or settings.text_column,
+        label_column=options.label_column or settings.label_column,
+    )

@@ -30,6 +30,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.word_vectors import read_word_vectors
+from elmo_tf.text.read_options import ReadOptions
 
 # Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
 COMMON_PRETRAINED_WORDS = 200_000
@@ -45,8 +46,7 @@ class Job:
     model: str | None = None
     vectors: str | None = None
     cache: Path | None = None
-    encoding: str = "utf-8"
-    phrases: bool = False
+    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
 
 def train(job: Job) -> dict[str, Any]:
@@ -56,8 +56,9 @@ def train(job: Job) -> dict[str, Any]:
     bilm = None if job.choices.get("elmo") == "none" else open_model(job.model)
     settings = settings_for(job.choices, bilm)
     kind = MODELS[settings.task]
+    held_out = dataclasses.replace(job.reading, phrases=False)
     splits = {
-        name: read_labelled(path, settings, job.encoding, job.phrases and name == "train")
+        name: read_labelled(path, settings, job.reading if name == "train" else held_out)
         for name, path in job.files.items()
     }
     examples = _fraction(splits.pop("train"), settings)

@@ -7,15 +7,15 @@ import pytest
 
 from elmo_tasks.examples import Document, Labelled, Pair, Propositions, Tagged
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.text.read_options import ReadOptions
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(function, text, name="data.txt", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return list(function(tmp_path / name, ReadOptions(**options)))
+        return list(function(tmp_path / name, ReadOptions(**{"tokenizer": "words"} | options)))
 
     return read
 
@@ -317,7 +317,7 @@ def test_each_line_of_raw_text_is_an_example(reader, monkeypatch, tmp_path):
     (tmp_path / "piped").write_text("\nHi!\n\n")
     with open(tmp_path / "piped") as piped:
         monkeypatch.setattr(sys, "stdin", piped)
-        examples = list(reader.read_raw("-", ReadOptions()))
+        examples = list(reader.read_raw("-", ReadOptions("words")))
     assert [example[:2] for example in examples] == [([], None), (["Hi", "!"], None), ([], None)]
 
 

@@ -81,7 +81,7 @@ def test_it_learns_and_scores_the_same_once_reloaded(task, trained, cli):
 @pytest.mark.parametrize("task", sorted(set(TASKS) - {"coref"}))
 def test_an_example_is_untouched_by_the_padding_and_the_others_in_its_batch(task, trained):
     model = read_task(trained(task))
-    examples = read_labelled(trained(task).parent / "test", model.settings, "utf-8")
+    examples = read_labelled(trained(task).parent / "test", model.settings)
     examples.sort(key=lambda example: sum(map(len, model.rows(example))))
 
     def outputs(some):

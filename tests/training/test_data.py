@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elmo_tf.layers import CharacterIds
+from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary
 from elmo_training import corpus as corpus_module
 from elmo_training.batches import batches
-from elmo_training.corpus import Corpus, TextFiles
+from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
 from elmo_training.shuffle import shuffled_turns
 

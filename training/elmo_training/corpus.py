@@ -5,55 +5,21 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import os
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
 from tqdm import tqdm
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.records import format_of, read_records
-from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import SPECIAL_WORDS
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
 _FILES = "text", "offsets", "counts.json", "summary.json"
 _OFFSET = struct.Struct("<q")
 _SPAN = struct.Struct("<qq")
-
-
-@dataclasses.dataclass(frozen=True)
-class TextFiles:
-    paths: Sequence[str]
-    tokenizer: Tokenizer = "whitespace"
-    text_format: str = "auto"
-    encoding: str = "utf-8"
-
-    def sentences(self) -> Iterator[list[str]]:
-        for path in self.paths:
-            for record in read_records(
-                path, self.tokenizer, self.text_format, self.encoding, unique_keys=False
-            ):
-                if record.tokens:
-                    yield record.tokens
-
-    def fingerprint(self) -> str | None:
-        """Changes whenever the sentences may have. A pipe has none, as it can be read only once."""
-        digest = hashlib.sha256(f"{self.tokenizer} {self.encoding}".encode())
-        for path in self.paths:  # Not after hours spent on the files before it.
-            if path != "-" and (not os.access(path, os.R_OK) or Path(path).is_dir()):
-                raise InputError(
-                    f"Cannot read {path}: it is missing, a folder, or not yours to read."
-                )
-        for path in self.paths:
-            if path == "-" or not Path(path).is_file():
-                return None
-            with open(path, "rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-            digest.update(format_of(path, self.text_format).encode())
-        return digest.hexdigest()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +43,7 @@ class Corpus:
         digest, sentences, tokens = hashlib.sha256(), 0, 0
         with (folder / "text").open("wb") as text, (folder / "offsets").open("wb") as offsets:
             offsets.write(_OFFSET.pack(0))
-            for words in tqdm(files.sentences(), "Counting", unit=" sentences", disable=None):
+            for words in tqdm(files, "Counting", unit=" sentences", disable=None):
                 line = "\t".join(words).encode() + b"\n"  # A token may hold a space, never a tab.
                 text.write(line)
                 offsets.write(_OFFSET.pack(text.tell()))
@@ -87,7 +53,9 @@ class Corpus:
                 if len(counts) > 2 * MAX_COUNTED_VOCABULARY:  # Forget the rarest, to bound memory.
                     counts = collections.Counter(dict(counts.most_common(MAX_COUNTED_VOCABULARY)))
         if not sentences:
-            raise InputError(f"There is no text to train on in {', '.join(files.paths[:3])}.")
+            raise InputError(
+                f"There is no text to train on in {', '.join(map(str, files.paths[:3]))}."
+            )
         (folder / "counts.json").write_text(json.dumps(dict(counts.most_common())))
         corpus = cls(folder, sentences, tokens, digest.hexdigest(), fingerprint)
         summary = {name: value for name, value in vars(corpus).items() if name != "folder"}

@@ -17,9 +17,11 @@ from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
 from elmo_training.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
-from elmo_training.corpus import Corpus, TextFiles
+from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, overridden, read_config
 from elmo_training.starting_point import Parent, open_parent, recipe_for, starting_weights
 
@@ -39,8 +41,7 @@ class Job:
     parent: str | None = None
     vocab_file: str | None = None
     dev_file: str | None = None
-    text_format: str = "auto"
-    encoding: str = "utf-8"
+    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)  # But for its tokenizer.
     checkpoint_seconds: float = 600
     max_minutes: float = math.inf
 
@@ -87,9 +88,10 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     vocabulary = _given_vocabulary(job, parent)
     if vocabulary:
         _check_same({"vocabulary": _described(vocabulary)}, saved, job.output)
-    dev = _dev_sentences(job, TextFiles([], tokenizer, "auto", job.encoding))
+    reading = dataclasses.replace(job.reading, tokenizer=tokenizer)
+    dev = _dev_sentences(job, reading)
 
-    files = TextFiles(job.files, tokenizer, job.text_format, job.encoding)
+    files = TextFiles(job.files, reading, single_pass=True)
     with _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus:
         vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
         fixed["vocabulary"] = _described(vocabulary)
@@ -177,11 +179,10 @@ def _given_vocabulary(job: Job, parent: Parent | None) -> Vocabulary | None:
     return None
 
 
-def _dev_sentences(job: Job, files: TextFiles) -> list[list[str]]:
+def _dev_sentences(job: Job, reading: ReadOptions) -> list[list[str]]:
     if not job.dev_file:
         return []
-    files = dataclasses.replace(files, paths=[job.dev_file], text_format=job.text_format)
-    sentences = list(files.sentences())
+    sentences = list(TextFiles(job.dev_file, reading, single_pass=True))
     if not sentences:
         raise InputError(f"There is no text to measure perplexity on in {job.dev_file}.")
     return sentences

@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import Handle
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import SentenceEncoder
 from elmo_tf.text.sentences import check_count, chunks
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from gensim.models.word2vec import MAX_WORDS_IN_BATCH, Word2Vec
 
-from elmo_paper.analysis.files import TextFiles
 from elmo_paper.analysis.word_counts import MAX_WORDS, Files, checked_text, frequent_words
 from elmo_tf.formats.word_vectors import WordVectors
 from elmo_tf.text.sentences import check_count
+from elmo_tf.text.text_files import TextFiles
 
 MAX_EPOCHS = 1000
 

@@ -4,10 +4,10 @@ import collections
 import itertools
 from collections.abc import Iterable, Sequence
 
-from elmo_paper.analysis.files import TextFiles
 from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import Handle
 from elmo_tf.text.sentences import check_count
+from elmo_tf.text.text_files import TextFiles
 
 MAX_DIM = 2048
 MAX_WINDOW = 100

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from elmo_tasks.examples import Labelled
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import (
     FilePath,
     Line,
@@ -15,6 +14,7 @@ from elmo_tasks.readers.source import (
 from elmo_tasks.readers.tables import TABLE_SUFFIXES, Column, check_spellings, read_columns
 from elmo_tasks.readers.tokens import tokenize
 from elmo_tasks.readers.trees import read_trees, starts_a_tree
+from elmo_tf.text.read_options import ReadOptions
 
 TEXT_NAMES = ("text", "sentence", "review", "tweet", "comment", "message", "content", "document")
 LABEL_NAMES = ("label", "class", "category", "sentiment", "target", "intent", "topic")

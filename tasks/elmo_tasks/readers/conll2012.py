@@ -5,11 +5,11 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import FilePath, Line, conll_cells, lines_of, suffix_of
 from elmo_tasks.readers.tables import Row
 from elmo_tasks.readers.tokens import check_length, unescape
 from elmo_tf.errors import InputError
+from elmo_tf.text.read_options import ReadOptions
 
 Sentence = list[Row]
 

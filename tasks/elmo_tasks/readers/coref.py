@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from elmo_tasks.examples import Document, Span
 from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import FilePath, Line, blocks, lines_of
 from elmo_tasks.readers.tokens import check_length, tokenize
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import display_name
+from elmo_tf.text.read_options import ReadOptions
 
 _MARK = re.compile(r"(\()?(\d+)(\))?")
 _CELL = re.compile(r"[-_]|(?:(?:\(\d++\)?+|\d++\))\|?)++")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from elmo_tasks.examples import Pair
 from elmo_tasks.readers.json_values import starts_an_object
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import (
     FilePath,
     Line,
@@ -16,6 +15,7 @@ from elmo_tasks.readers.source import (
 from elmo_tasks.readers.tables import Column, Row, check_spellings, read_columns
 from elmo_tasks.readers.tokens import tokenize
 from elmo_tf.errors import InputError
+from elmo_tf.text.read_options import ReadOptions
 
 _SENTENCES = [Column(("sentence1", "premise")), Column(("sentence2", "hypothesis"))]
 

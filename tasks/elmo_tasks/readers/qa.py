@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from elmo_tasks.examples import Question, Span
 from elmo_tasks.readers.json_values import checked, json_lines, member, parse
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import FilePath, Line, at_least_one, lines_of
 from elmo_tasks.readers.tokens import tokenize
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import display_name
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.tokenizers import Token, locate
 
 MAX_FILE_CHARACTERS = 500_000_000  # SQuAD 2.0's training file is one line of 42 million.

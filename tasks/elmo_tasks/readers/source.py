@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import display_name, read_lines
+from elmo_tf.text.read_options import ReadOptions
 
 FilePath = str | os.PathLike
 Example = TypeVar("Example")

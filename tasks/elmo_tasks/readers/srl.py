@@ -8,11 +8,11 @@ from typing import Any
 from elmo_tasks.examples import Propositions
 from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
 from elmo_tasks.readers.json_values import checked, json_lines, member, starts_an_object
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import FilePath, Line, lines_of, peek, suffix_of
 from elmo_tasks.readers.tokens import check_length, tokenize
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text.lines import display_name
+from elmo_tf.text.read_options import ReadOptions
 
 _FIRST_PREDICATE_COLUMN = 11
 _BRACKETS = re.compile(r"((?:\([^()*]+)*+)\*(\)*)")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from elmo_tasks.examples import Tagged
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import (
     FilePath,
     Line,
@@ -20,6 +19,7 @@ from elmo_tasks.readers.tables import Column, Row
 from elmo_tasks.readers.tokens import check_length
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import display_name
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.records import read_records
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -63,7 +63,7 @@ def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
 
 
 def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Tagged]:
-    records = read_records(path, options.tokenizer, options.text_format, options.encoding)
+    records = read_records(path, options)
     return (Tagged(record.tokens) for record in records)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from elmo_tasks.readers.options import ReadOptions
 from elmo_tasks.readers.source import Line
 from elmo_tf.errors import InputError
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks
 from elmo_tf.text.tokenizers import split
 

@@ -5,6 +5,7 @@ import pytest
 
 import elmo_tf
 from elmo_tf.text import lines
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.records import read_records
 from elmo_tf.text.vocabulary import read_vocabulary
 
@@ -38,7 +39,7 @@ SAVED_AS = {
 
 def read(path, content, **options):
     path.write_bytes(content)
-    return {record.key: record.tokens for record in read_records(path, **options)}
+    return {record.key: record.tokens for record in read_records(path, ReadOptions(**options))}
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)

@@ -15,9 +15,10 @@ from elmo_tf.config import Architecture
 from elmo_tf.formats.arrays import bilm_shapes
 from elmo_tf.formats.handles import open_model
 from elmo_tf.layers import CharacterIds, EncoderPair, TransformerStack, WordTable
+from elmo_tf.text.text_files import TextFiles
 from elmo_tf.variants import transformer_stack
 from elmo_training.batches import batches
-from elmo_training.corpus import Corpus, TextFiles
+from elmo_training.corpus import Corpus
 from elmo_training.objective import Objective
 from elmo_training.plan import Job, make_plan
 from elmo_training.recipe import VARIANT_CONFIGS, Recipe, overridden, read_config
