@@ -1,14 +1,19 @@
 """Write the vectors of a file's sentences."""
 
 import argparse
-import contextlib
 import itertools
-import os
 import re
 import sys
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder, read_options
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_inference_flags,
+    load_embedder,
+    model_files,
+    read_options,
+)
 from elmo_cli.progress import with_progress
 
 
@@ -46,16 +51,14 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.errors import InputError
+    from elmo_tf.formats.paths import checked_output
     from elmo_tf.formats.vectors import output_format_of, write_vectors
     from elmo_tf.text.records import read_records
     from elmo_tf.text.sentence_encoder import mean_over_tokens
 
+    if flags.output != "-":
+        checked_output(flags.output, [flags.input, flags.model, *model_files(flags).values()])
     output_format = output_format_of(flags.output, flags.output_format)
-    for source in filter(None, [flags.input, flags.options_file, flags.vocab_file]):
-        with contextlib.suppress(OSError):
-            if os.path.samefile(source, flags.output):
-                raise InputError(f"The output would overwrite {source}. Choose another name.")
     encoder = _connect(flags) if flags.server else load_embedder(flags)
     records = read_records(flags.input, read_options(flags, encoder.tokenizer))
     records, to_embed = itertools.tee(

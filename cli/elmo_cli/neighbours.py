@@ -43,8 +43,8 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_paper.analysis import neighbours, open_encoder
-    from elmo_paper.analysis.files import checked_output
     from elmo_tf.errors import InputError
+    from elmo_tf.formats.paths import checked_output
     from elmo_tf.formats.word_vectors import read_word_vectors
     from elmo_tf.text.sentences import token_lists
     from elmo_tf.text.text_files import TextFiles

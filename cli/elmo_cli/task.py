@@ -1,8 +1,6 @@
 """Train, evaluate, run or export a model of one of the paper's six tasks."""
 
-import contextlib
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -133,14 +131,12 @@ def _predict(flags: Flags) -> None:
     """Write a line of JSON for each item of raw text."""
     from elmo_tasks.data import read_raw
     from elmo_tasks.predictor import Predictor
-    from elmo_tf.errors import InputError
     from elmo_tf.formats.atomic import replacing
-    from elmo_tf.formats.paths import local_path
+    from elmo_tf.formats.paths import checked_output, local_path
     from elmo_tf.text.lines import display_name
 
-    with contextlib.suppress(OSError):
-        if os.path.samefile(flags.input, flags.output):
-            raise InputError(f"The output would overwrite {flags.input}. Choose another name.")
+    if flags.output != "-":
+        checked_output(flags.output, [flags.input])
     model, settings = _opened(flags)
     examples = (example for _, example in read_raw(flags.input, settings, read_options(flags)))
     lines = (

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, and the locks that keep writers apart."""
 
 import contextlib
 import os
@@ -7,43 +7,95 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
+
 from elmo_tf.errors import InputError
+
+_LOCK, _WORK = ".lock", "work"
 
 
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yields a free path beside `target`, and renames it to `target` if the block succeeds.
+    """Yields a free path near `target`, and renames it to `target` if the block succeeds.
 
     A file replaces a file. A folder replaces only an empty folder.
     """
-    target = target.resolve()  # Write through a link, not over it.
-    partial = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
-    try:
+    target = Path(os.path.realpath(target))  # Write through a link, not over it.
+    with _naming_failures(target):
         if target.exists() and not (target.is_file() or target.is_dir()):
             raise InputError(f"{target} is a device or a pipe, and cannot be replaced by a file.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        flush_to_disk(partial)
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {target}: {os.strerror(error.errno) if error.errno else error}."
-        ) from error
+        with scratch_folder(target.parent) as scratch:
+            partial = scratch / target.name
+            yield partial
+            flush_to_disk(partial)
+            partial.replace(target)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yields an empty, hidden folder in `parent`, and removes it after the block.
+
+    Its writer holds a lock, which the system frees however the process ends. So the next writer
+    in `parent` can tell the folder of a killed process from one in use, and removes it.
+    """
+    remove_abandoned(parent)
+    folder = parent / f".elmo-tf-{uuid.uuid4().hex[:12]}.partial"
+    lock = _lock_of(folder)
+    try:
+        folder.mkdir(parents=True)
+        # Some network file systems have no locks. Writing still works there, but not clearing.
+        with contextlib.suppress(OSError, NotImplementedError):
+            lock.acquire(timeout=0)
+        work = folder / (_WORK if lock.is_locked else "unlocked")
+        work.mkdir()
+        yield work
     finally:
-        _remove(partial)
+        _remove_scratch(folder, lock)
 
 
-def remove_abandoned(target: Path) -> None:
-    """Removes what killed writers of `target` left behind. No other may be at work."""
-    for partial in target.parent.glob(f".{target.name}.*.partial"):
-        _remove(partial)
+def remove_abandoned(parent: Path) -> None:
+    """Removes the scratch folders in `parent` whose writers were killed."""
+    for folder in parent.glob(".elmo-tf-*.partial"):
+        lock = _lock_of(folder)
+        with contextlib.suppress(OSError, NotImplementedError):  # In use, or another user's.
+            if (folder / _WORK).exists():  # Until then, its writer may be about to take the lock.
+                lock.acquire(timeout=0)
+                _remove_scratch(folder, lock)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    elif path.exists():
-        path.unlink()
+def _remove_scratch(folder: Path, lock: filelock.BaseFileLock) -> None:
+    shutil.rmtree(folder / _WORK, ignore_errors=True)
+    lock.release()  # Windows cannot remove a file that is open.
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Makes `folder`, and keeps other runs out of it until the block ends."""
+    with _naming_failures(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = _lock_of(folder).acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is writing to {folder}. Wait for it, or choose another --output."
+            ) from None
+    with lock:
+        remove_abandoned(folder)
+        yield
+
+
+def _lock_of(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / _LOCK, thread_local=False)
+
+
+@contextlib.contextmanager
+def _naming_failures(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {target}: {reason}.") from error
 
 
 def flush_to_disk(file_or_folder: Path) -> None:

@@ -13,7 +13,7 @@ import requests
 import tensorflow as tf
 
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.atomic import remove_abandoned, replacing
+from elmo_tf.formats.atomic import replacing
 
 TIMEOUT_SECONDS = 60
 
@@ -44,7 +44,6 @@ def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
         ) from None
     with lock:
         if not entry.exists():
-            remove_abandoned(entry)
             with replacing(entry) as partial:
                 partial.mkdir()
                 fetch(url, partial / "content")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.export_manifest import newest_version, read_export
+from elmo_tf.formats.model_files import OPTIONS_PATTERNS, WEIGHTS_PATTERNS, preferred_matches
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
 from elmo_tf.formats.options import parse_options, read_json, refuse_elmoformanylangs
 from elmo_tf.formats.stored_model import StoredModel
@@ -20,7 +21,7 @@ def read_folder(folder: Path, source: object, vocab_given: bool = False) -> Stor
             return read_export(folder, source)
         if (folder / "token_embedder.pkl").exists() or (folder / "encoder.pkl").exists():
             raise refuse_elmoformanylangs(source)
-        if options := _find_file(folder, OPTIONS, "*options*.json"):
+        if options := _find_file(folder, *OPTIONS_PATTERNS):
             return _read_original(options, source, vocab_given)
         names = [path.name for path in _visible(folder) if path.is_dir()]
         exports = [name for name in names if (folder / name / "saved_model.pb").exists()]
@@ -38,7 +39,7 @@ def _read_original(options: Path, source: object, vocab_given: bool) -> StoredMo
     folder, options_source = options.parent, f"{options.name} of {source}"
     values = read_json(options, options_source)
     architecture, tokenizer = parse_options(values, options_source)
-    weights = _find_file(folder, WEIGHTS, "model.hdf5", "*weights*.hdf5", "*.hdf5", "*.h5")
+    weights = _find_file(folder, *WEIGHTS_PATTERNS)
     checkpoint = find_checkpoint(folder)
     # Weights that bilm-tf dumped beside its checkpoint lack the softmax.
     if checkpoint and (vocab_given or not weights):
@@ -61,14 +62,10 @@ def _visible(folder: Path) -> list[Path]:
 
 def _find_file(folder: Path, *patterns: str) -> Path | None:
     """The one file that matches the first pattern to match any, in any letter case."""
-    files = [path for path in _visible(folder) if path.is_file()]
-    for pattern in patterns:
-        matches = [path for path in files if Path(path.name.lower()).match(pattern)]
-        if len(matches) > 1:
-            raise ModelError(
-                f"{folder} holds both {matches[0].name} and {matches[1].name}. Name the options "
-                "and the weights apart, or keep one model in each folder."
-            )
-        if matches:
-            return matches[0]
-    return None
+    matches = preferred_matches((p.name for p in _visible(folder) if p.is_file()), patterns)
+    if len(matches) > 1:
+        raise ModelError(
+            f"{folder} holds both {matches[0]} and {matches[1]}. Name the options and the "
+            "weights apart, or keep one model in each folder."
+        )
+    return folder / matches[0] if matches else None

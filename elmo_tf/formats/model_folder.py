@@ -6,7 +6,7 @@ from typing import Any
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.arrays import read_checked_arrays
-from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.atomic import remove_abandoned, replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.options import options_for, parse_options, write_json
 from elmo_tf.formats.paths import local_path
@@ -35,6 +35,7 @@ def read_model_files(
 def write_model_folder(model: StoredModel, folder: str | os.PathLike) -> None:
     """Writes into a new or an empty folder, never over another model."""
     folder = local_path(folder)
+    remove_abandoned(folder)
     if not folder.exists():
         with replacing(folder) as partial:
             partial.mkdir()

@@ -1,10 +1,13 @@
-"""Paths and URLs, told apart."""
+"""Where an output may be written: a local path that replaces no input and no part of a model."""
 
 import os
 import re
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from elmo_tf.errors import InputError
+from elmo_tf.formats.model_files import is_part_of_model
 
 
 def is_url(handle: object) -> bool:
@@ -16,3 +19,38 @@ def local_path(target: str | os.PathLike) -> Path:
     if is_url(target):
         raise InputError(f"Cannot write to {target}. Write to a local path, then copy it there.")
     return Path(target).expanduser()
+
+
+def checked_output(
+    path: str | os.PathLike, inputs: Iterable[str | os.PathLike | None] = ()
+) -> Path:
+    """Refuses a bad place for a file before the work is done, not after.
+
+    Among the inputs, `-` is standard input; `None` and names of no file, such as presets, are
+    ignored. A caller that can write to standard output does so without asking here.
+    """
+    target = local_path(path)
+    real = Path(os.path.realpath(target))
+    for source in filter(None, inputs):
+        if _is_same_file(source, real):
+            name = "the file on standard input" if source == "-" else source
+            raise InputError(f"The output would overwrite {name}. Choose another name.")
+    if path == "-" or (os.path.exists(target) and not os.path.isfile(target)):
+        raise InputError(f"{path} is not a plain file. Name one for the output.")
+    folder = next(parent for parent in real.parents if os.path.exists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+    # A model's file may itself be a link, to a file that does not look like a model's.
+    link = Path(os.path.realpath(target.parent), target.name)
+    if any(map(is_part_of_model, {real, link})):
+        harm = "holds a model, or part of one" if real.exists() else "is a name that a model needs"
+        raise InputError(f"{path} {harm}. Choose another name or folder for the output.")
+    return target
+
+
+def _is_same_file(source: str | os.PathLike, target: Path) -> bool:
+    try:
+        opened = sys.stdin.fileno() if source == "-" else os.path.expanduser(source)
+        return os.path.samestat(os.stat(opened), target.stat())
+    except (OSError, ValueError):
+        return False

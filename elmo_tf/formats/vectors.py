@@ -12,7 +12,7 @@ import numpy as np
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.hdf5 import holds_weights, new_file
+from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.paths import local_path
 from elmo_tf.text.records import Record
 
@@ -34,10 +34,6 @@ def output_format_of(path: str, asked: str | None) -> str:
         if asked not in (None, "jsonl"):
             raise InputError(f"Only JSON lines can go to standard output, not {asked}.")
         return "jsonl"
-    if local_path(path).exists() and not local_path(path).is_file():
-        raise InputError(f"{path} is not a plain file. Name one, or - for standard output.")
-    if holds_weights(local_path(path)):
-        raise InputError(f"{path} holds a model's weights. Choose another name for the output.")
     if output_format is None:
         raise InputError(
             f"The name {path} does not say what to write. End it in .hdf5, .npz or .jsonl, or "

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import tarfile
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from elmo_tf import Elmo, Embedder
 from elmo_tf.engine.precision import STOCK_PRECISIONS, checked_precision
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import MIX
-from elmo_tf.formats.atomic import flush_to_disk, replacing
+from elmo_tf.formats.atomic import flush_to_disk, replacing, scratch_folder
 from elmo_tf.formats.export_manifest import (
     TABLE_WORDS,
     Manifest,
@@ -83,10 +82,9 @@ def export(
 
 def new_version(base: Path, write: Callable[[Path], None]) -> Path:
     try:
-        base.mkdir(parents=True, exist_ok=True)
         # A server picks up any folder named by a number at once, complete or not.
-        with tempfile.TemporaryDirectory(".partial", ".", base) as scratch:
-            partial = Path(scratch) / "export"
+        with scratch_folder(base) as scratch:
+            partial = scratch / "export"
             write(partial)
             flush_to_disk(partial)
             return _publish(partial, base)

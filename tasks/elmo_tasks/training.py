@@ -27,6 +27,7 @@ from elmo_tasks.task_model import TaskModel, TextOf
 from elmo_tasks.words import elmo_for
 from elmo_tf import Embedder
 from elmo_tf.errors import InputError
+from elmo_tf.formats.atomic import remove_abandoned, scratch_folder
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.word_vectors import read_word_vectors
@@ -106,6 +107,7 @@ def train(job: Job) -> dict[str, Any]:
 
 
 def _check_is_free(folder: Path) -> None:
+    remove_abandoned(folder)
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} exists and is not an empty folder. Choose a new one.")
@@ -159,9 +161,7 @@ def _cache_folder(job: Job) -> Iterator[Path]:
     """By default beside the output, as the system's temporary folder is often small."""
     with contextlib.ExitStack() as stack:
         try:
-            folder = job.cache or Path(
-                stack.enter_context(tempfile.TemporaryDirectory(".cache", ".", job.output.parent))
-            )
+            folder = job.cache or stack.enter_context(scratch_folder(job.output.parent))
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from None

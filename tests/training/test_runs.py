@@ -56,7 +56,7 @@ def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_
             while moment == "in a save" and process.poll() is None:
                 process.send_signal(signal.SIGSTOP)
                 time.sleep(0.01)
-                if list(tmp_path.glob(".checkpoint*.partial")):
+                if list(tmp_path.glob(".*.partial/*/checkpoint.h5")):
                     break
                 process.send_signal(signal.SIGCONT)
                 time.sleep(0.003)

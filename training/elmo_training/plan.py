@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import math
-import shutil
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -200,4 +199,4 @@ def _prepared_corpus(files: TextFiles, folder: Path, is_chief: bool) -> Iterator
         with replacing(folder) as partial:
             yield Corpus.prepare(files, partial, fingerprint)
             if folder.exists():
-                shutil.rmtree(folder.rename(partial.with_name(f".{CORPUS}.old.partial")))
+                folder.rename(partial.with_name("old"))  # Removed with the scratch folder.

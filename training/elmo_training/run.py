@@ -8,22 +8,19 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
-import filelock
 import keras
 import numpy as np
 import tensorflow as tf
 
 from elmo_tf.engine.precision import warn_if_slower
 from elmo_tf.errors import ElmoError, InputError
-from elmo_tf.formats.atomic import remove_abandoned
-from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS
+from elmo_tf.formats.atomic import sole_writer
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_training.batches import batches
-from elmo_training.checkpoints import CHECKPOINT, write_checkpoint
+from elmo_training.checkpoints import write_checkpoint
 from elmo_training.devices import Devices
-from elmo_training.plan import CORPUS, LOGS, Job, Plan, check_is_for_a_run, make_plan
+from elmo_training.plan import LOGS, Job, Plan, check_is_for_a_run, make_plan
 from elmo_training.report import Report
 from elmo_training.trainer import Trainer
 
@@ -36,7 +33,9 @@ def train(job: Job, devices: Devices) -> None:
     """Starts or resumes the run in `job.output`, and trains until it is done or paused."""
     deadline = time.monotonic() + 60 * job.max_minutes
     strategy = devices.strategy
-    with _sole_writer(job.output) if devices.is_chief else contextlib.nullcontext():
+    if devices.is_chief:
+        check_is_for_a_run(job.output)
+    with sole_writer(job.output) if devices.is_chief else contextlib.nullcontext():
         try:
             replicas = strategy.num_replicas_in_sync
             plan = make_plan(job, replicas) if devices.is_chief else None
@@ -138,22 +137,6 @@ def _check_workers_agree(strategy: tf.distribute.Strategy, plan: Plan) -> None:
             "The workers would start from different settings or steps. Give each the same "
             "command, and the same folder on a shared file system."
         )
-
-
-@contextlib.contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    try:
-        check_is_for_a_run(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another process is training in {folder}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot train in {folder}: {error.strerror}.") from None
-    with lock:
-        for name in (CHECKPOINT, CORPUS, OPTIONS, VOCABULARY, WEIGHTS):
-            remove_abandoned(folder / name)
-        yield
 
 
 @contextlib.contextmanager

@@ -15,11 +15,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-import filelock
-
 from elmo_paper.reproduce.experiments import Experiment, Stage
 from elmo_paper.reproduce.results import Result, read_results, write_result
 from elmo_tf.errors import ElmoError, InputError
+from elmo_tf.formats.atomic import sole_writer
 
 Main = Callable[[list[str]], int]  # That of `elmo-tf`.
 RUNS_PER_PROCESS = 8  # TensorFlow takes seconds to import, and keeps memory from every model.
@@ -28,17 +27,11 @@ RUNS_PER_PROCESS = 8  # TensorFlow takes seconds to import, and keeps memory fro
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Unfinished runs are deleted, so the folder must be ours and no one else at work in it."""
-    try:
-        if folder.exists() and any(folder.iterdir()) and not (folder / "results").is_dir():
-            raise InputError(f"{folder} holds other files. Choose a new folder.")
+    if any(folder.glob("[!.]*")) and not (folder / "results").is_dir():
+        raise InputError(f"{folder} holds other files. Choose a new folder.")
+    with sole_writer(folder):
         for name in ("results", "logs"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another process is at work in {folder}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
-    with lock:
+            (folder / name).mkdir(exist_ok=True)
         yield
 
 
