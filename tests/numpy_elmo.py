@@ -36,11 +36,13 @@ def encode_token(options, weights, token):
     return x
 
 
-def run_direction(options, weights, direction, inputs):
-    lstm, layers = options["lstm"], []
+def run_direction(options, weights, direction, inputs, state=None):
+    """`state` gives each layer's `(c, h)` to start from, and is left with those at the end."""
+    lstm, layers, state = options["lstm"], [], {} if state is None else state
     for layer in range(lstm.get("n_layers", 1)):
         prefix = f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell"
-        c, h, outputs = np.zeros(lstm["dim"]), np.zeros(lstm["projection_dim"]), []
+        c, h = state.get(layer, (np.zeros(lstm["dim"]), np.zeros(lstm["projection_dim"])))
+        outputs = []
         for x in inputs:
             gates = np.concatenate([x, h]) @ weights[f"{prefix}/W_0"] + weights[f"{prefix}/B"]
             i, j, f, o = np.split(gates, 4)
@@ -49,6 +51,7 @@ def run_direction(options, weights, direction, inputs):
             if f"{prefix}/W_P_0" in weights:
                 h = clip(h @ weights[f"{prefix}/W_P_0"], lstm.get("proj_clip"))
             outputs.append(h + x if layer and lstm.get("use_skip_connections") else h)
+        state[layer] = c, h
         layers.append(inputs := np.array(outputs))
     return layers
 

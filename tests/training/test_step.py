@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from elmo_tf.formats.handles import open_model
+from elmo_training.batches import Batch
 from elmo_training.optimizers import OPTIMIZERS, Adam
 from elmo_training.recipe import Recipe
 from elmo_training.sampled_softmax import log_expected_count, sample_negatives, sampled_loss
-from tests.support import assert_close, needs_reference
-from tests.training import cluster
+from elmo_training.trainer import Trainer
+from tests import numpy_elmo
+from tests.support import assert_close, needs_reference, write_model
+from tests.training import cluster, numpy_step
 from tests.training.recorded_steps import check_recorded_steps
 
 
@@ -25,6 +29,62 @@ def test_bilm_tfs_ten_steps_on_two_workers():
         [sys.executable, "-m", "tests.training.recorded_steps"]
     ):
         assert status == 0, errors
+
+
+WORDS = ["<S>", "</S>", "<UNK>", "a", "ab", "bba"]
+SMALLEST = {
+    "char_cnn": {
+        "activation": "relu",
+        "embedding": {"dim": 2},
+        "filters": [[1, 1], [2, 2]],
+        "max_characters_per_token": 7,
+        "n_characters": 262,
+        "n_highway": 1,
+    },
+    "lstm": {
+        "dim": 3,
+        "projection_dim": 2,
+        "n_layers": 2,
+        "cell_clip": 0.8,
+        "proj_clip": 0.4,
+        "use_skip_connections": True,
+    },
+    "unroll_steps": 3,
+    "dropout": 0.0,
+    "learning_rate": 0.2,
+    "all_clip_norm_val": 1.3,
+}
+
+
+@pytest.fixture(scope="module")
+def numpy_run():
+    ids = np.random.default_rng(0).integers(len(WORDS), size=(3, 2, 2, 4), dtype="int32")
+    small = numpy_elmo.random_weights(SMALLEST, words=len(WORDS))
+    start = {name: 2 * array for name, array in small.items()}  # So that the clips bind.
+    return ids, start, *numpy_step.train(SMALLEST, start, WORDS, np.array(WORDS)[ids].tolist())
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_three_steps_are_those_of_numpy(devices, mirrored, numpy_run, tmp_path):
+    ids, start, losses, norms, expected = numpy_run  # ids: [step, direction, row, time]
+    assert min(norms) < SMALLEST["all_clip_norm_val"] < max(norms)
+    assert all(np.abs(expected[name] - start[name]).max() > 1e-4 for name in start)
+
+    strategy, rows = mirrored if devices == 2 else tf.distribute.get_strategy(), 2 // devices
+    shares = ids.reshape(3, 2, devices, rows, 4).transpose(0, 2, 1, 4, 3).reshape(-1, 2, 4, rows)
+    spellings = np.int32([numpy_elmo.spell(word, 7) for word in WORDS]) + 1
+    unused = np.zeros((3, rows), bool), np.zeros((rows, 2), "int64")
+    dataset = tf.data.Dataset.from_tensor_slices(shares).repeat()
+    dataset = dataset.map(lambda share: Batch(spellings, share[:, :-1], share[:, 1:], *unused))
+    batches = iter(strategy.distribute_datasets_from_function(lambda _: dataset))
+
+    model = open_model(write_model(tmp_path, SMALLEST, start, WORDS))
+    trainer = Trainer(strategy, model, Recipe(**SMALLEST, batch_size=rows), 3)
+    steps = [trainer.train(batches, [False]) for _ in range(3)]
+    assert_close([step.loss for step in steps], losses, 1e-5)
+    assert_close([step.gradient_norm for step in steps], norms, 1e-5)
+    actual = trainer.weights()
+    assert_close([actual[name] for name in expected], list(expected.values()), 1e-6)
 
 
 @pytest.mark.parametrize("count", [1, 12])
