@@ -1,8 +1,10 @@
+# For `elmo-tf export exports/elmo --model original --max-tokens 1169`.
 services:
   elmo:
-    build: .
+    build: . # The image has the flags, --grpc_max_threads among them.
     image: elmo-serving
     restart: unless-stopped
+    mem_limit: 18g # docs/tf-serving.md has the arithmetic, and smaller sizes.
     # The server has no authentication, so its ports open on this machine only.
     ports:
       - "127.0.0.1:8500:8500" # gRPC

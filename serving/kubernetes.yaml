@@ -1,3 +1,4 @@
+# For `elmo-tf export exports/elmo --model original --max-tokens 1169`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,7 +13,9 @@ spec:
     spec:
       containers:
         - name: tf-serving
-          image: elmo-serving # Built from the Dockerfile here, and pushed to your registry.
+          # Built from the Dockerfile here, and pushed to your registry. It has the flags,
+          # --grpc_max_threads among them, and `args` would replace them all.
+          image: elmo-serving
           ports:
             - {name: grpc, containerPort: 8500}
             - {name: rest, containerPort: 8501}
@@ -22,7 +25,7 @@ spec:
             periodSeconds: 5
           resources:
             requests: {cpu: "2", memory: 4Gi}
-            limits: {memory: 8Gi}
+            limits: {memory: 18Gi} # docs/tf-serving.md has the arithmetic, and smaller sizes.
           volumeMounts:
             - {name: exports, mountPath: /models/elmo, readOnly: true}
       volumes:

@@ -19,21 +19,30 @@ def commands(block):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("elmo-tf ")]
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    base = elmo_serving.export(None, tmp_path_factory.mktemp("served")).parent
+    running = Server(base, port=0, rest_port=0)
+    yield running
+    running.stop()
+
+
 @pytest.fixture
-def address(page, tmp_path):
-    if "localhost:8500" not in page.read_text():
-        yield ""
-        return
-    server = Server(elmo_serving.export(None, tmp_path / "served").parent, port=0)
-    yield server.address
-    server.stop()
+def text(page, request):
+    """The page, with the addresses of a running server for those in its examples."""
+    text = page.read_text()
+    if "localhost:850" not in text:
+        return text
+    server = request.getfixturevalue("server")
+    text = text.replace("localhost:8500", server.address)
+    return text.replace("localhost:8501", server.rest_address)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, address, cli, tmp_path, monkeypatch):
+def test_examples_run_and_links_lead_somewhere(page, text, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text().replace("localhost:8500", address), {}
+    names = {}
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)

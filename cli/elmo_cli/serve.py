@@ -1,4 +1,4 @@
-"""Serve an export over TF-Serving's gRPC API."""
+"""Serve an export over TF-Serving's gRPC and REST APIs."""
 
 import contextlib
 import logging
@@ -20,7 +20,13 @@ def add_flags(parser: Parser) -> None:
         "--port",
         type=number(int, 0, 65535),
         default=8500,
-        help="0 picks a free one (default: 8500)",
+        help="for gRPC; 0 picks a free one (default: 8500)",
+    )
+    add(
+        "--rest-port",
+        type=number(int, 0, 65535),
+        metavar="PORT",
+        help="also serve REST and metrics here",
     )
     add("--host", help="the address to listen on (default: 127.0.0.1)")
     add("--model-name", default="elmo", help="the name that clients ask for (default: elmo)")
@@ -31,13 +37,20 @@ def run(flags: Flags) -> None:
     from elmo_serving import export, tf_serving
     from elmo_tf.errors import InputError
 
-    binary = tf_serving.find_binary() if flags.engine == "tf-serving" else None
-    if binary and flags.host not in (None, "0.0.0.0"):
-        raise InputError("TF-Serving listens on all interfaces, and cannot be given a --host.")
+    if flags.rest_port and flags.rest_port == flags.port:
+        raise InputError(f"gRPC has port {flags.port}. Give --rest-port another, such as 8501.")
+    binary = None
+    if flags.engine == "tf-serving":
+        if 0 in (flags.port, flags.rest_port):
+            raise InputError("TF-Serving does not pick a free port for port 0. Name one.")
+        if flags.host not in (None, "0.0.0.0"):
+            raise InputError("TF-Serving listens on all interfaces, and cannot be given a --host.")
+        binary = tf_serving.find_binary()
     with tempfile.TemporaryDirectory() as scratch:
         base = flags.base_dir or export(None, scratch).parent
         if binary:
-            _run_tf_serving([binary, *tf_serving.arguments(base, flags.model_name, flags.port)])
+            arguments = tf_serving.arguments(base, flags.model_name, flags.port, flags.rest_port)
+            _run_tf_serving([binary, *arguments])
         else:
             _run_builtin(base, flags)
 
@@ -49,9 +62,11 @@ def _run_builtin(base: Path, flags: Flags) -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    server = Server(base, flags.model_name, flags.host or "127.0.0.1", flags.port)
+    server = Server(base, flags.model_name, flags.host or "127.0.0.1", flags.port, flags.rest_port)
     with contextlib.suppress(KeyboardInterrupt):  # SIGTERM too.
         log.info("Serving %s on %s", flags.model_name, server.address)
+        if server.rest_address:
+            log.info("REST and metrics on http://%s", server.rest_address)
         while True:
             time.sleep(3600)
     server.stop()

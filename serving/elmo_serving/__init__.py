@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmo_serving.client import Client, ServerError
+    from elmo_serving.client import Client
+    from elmo_serving.connection import ServerError
     from elmo_serving.exporting import export
 
 __all__ = ["Client", "ServerError", "export"]
 
-_MODULES = {"Client": "client", "ServerError": "client", "export": "exporting"}
+_MODULES = {"Client": "client", "ServerError": "connection", "export": "exporting"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,17 +2,17 @@
 
 import threading
 import time
+from typing import Any
 
 import grpc
 import numpy as np
 import tensorflow as tf
 
 from elmo_serving.limits import MAX_POSITIONS, MAX_ROWS, MAX_WAITING_REQUESTS
-from elmo_serving.validation import Call, Refusal
+from elmo_serving.validation import Arrays, Call, Refusal
 
 # Waiting for more calls may take this share of the last batch's time, up to a limit.
 GATHER_SHARE, MAX_GATHER_SECONDS = 0.25, 0.15
-_PER_ROW_OUTPUTS = "default", "sequence_len", "truncated", "label", "probability"
 
 
 class Batcher:
@@ -65,6 +65,8 @@ class Batcher:
 def _fits(call: Call, batch: list[Call]) -> bool:
     if (call.servable, call.signature) != (batch[0].servable, batch[0].signature):
         return False
+    if not call.servable.mergeable:
+        return False
     rows = sum(other.rows for other in (call, *batch))
     width = max(other.width for other in (call, *batch))
     return rows <= MAX_ROWS and rows * width <= MAX_POSITIONS
@@ -84,32 +86,49 @@ def _answer(batch: list[Call]) -> None:
             call.result.set_result(result)
 
 
-def _run(batch: list[Call]) -> list[dict[str, np.ndarray]]:
-    width = max(call.width for call in batch)
-    inputs = {
-        name: tf.constant(np.concatenate([_aligned(call, name, width) for call in batch]))
-        for name in batch[0].inputs
+def _run(batch: list[Call]) -> list[Arrays]:
+    servable, signature = batch[0].servable, batch[0].signature
+    if servable.is_keras_model:
+        feeds, finish = [call.inputs for call in batch], _as_it_is
+    else:
+        width = max(call.width for call in batch)
+        feeds, finish = [_padded(call, width) for call in batch], _as_if_alone
+        signature = "tokens" if "text" in batch[0].inputs else signature
+    inputs = {name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]}
+    dtypes = {name: info.dtype for name, info in servable.signature_defs[signature].inputs.items()}
+    outputs = servable.signatures[signature](
+        **{name: tf.constant(array, dtypes[name]) for name, array in inputs.items()}
+    )
+    ends = np.cumsum([call.rows for call in batch])[:-1]
+    parts = {name: np.split(np.asarray(tensor), ends) for name, tensor in outputs.items()}
+    return [
+        finish(call, {name: rows[index] for name, rows in parts.items()})
+        for index, call in enumerate(batch)
+    ]
+
+
+def _padded(call: Call, width: int) -> Arrays:
+    """A call's tokens as they go into a batch of that width."""
+    padding = np.full((call.rows, width - call.width), b"", object)
+    return {
+        "tokens": np.concatenate([call.inputs["tokens"][:, : call.width], padding], axis=1),
+        "sequence_len": np.minimum(call.inputs["sequence_len"], call.width),  # Not into padding.
     }
-    function = batch[0].servable.signatures[batch[0].signature]
-    outputs = {name: np.asarray(tensor) for name, tensor in function(**inputs).items()}
-    results, start = [], 0
-    for call in batch:
-        own = {name: array[start : start + call.rows] for name, array in outputs.items()}
-        if "sequence_len" in call.inputs:
-            own["truncated"] = own["sequence_len"] != call.inputs["sequence_len"]
-        results.append(
-            {n: own[n] if n in _PER_ROW_OUTPUTS else own[n][:, : call.width] for n in call.outputs}
-        )
-        start += call.rows
-    return results
 
 
-def _aligned(call: Call, name: str, width: int) -> np.ndarray:
-    """An input as it goes into a batch of that width."""
-    array = call.inputs[name]
-    if name == "sequence_len":
-        return np.minimum(array, call.width)  # More would reach into the padding.
-    if name == "tokens":
-        padding = np.full((call.rows, width - call.width), b"", object)
-        return np.concatenate([array[:, : call.width], padding], axis=1)
-    return array
+def _as_if_alone(call: Call, outputs: Arrays) -> Arrays:
+    """Undoes `_padded`, and adds what the tokenizer gave."""
+    outputs["truncated"] = outputs["sequence_len"] != call.inputs["sequence_len"]
+    outputs, declared = call.inputs | outputs, call.servable.signature_defs[call.signature].outputs
+    return {
+        name: outputs[name][:, : call.width] if _has_tokens_axis(declared[name]) else outputs[name]
+        for name in call.outputs
+    }
+
+
+def _as_it_is(call: Call, outputs: Arrays) -> Arrays:
+    return {name: outputs[name] for name in call.outputs}
+
+
+def _has_tokens_axis(output: Any) -> bool:
+    return any(dim.size < 0 for dim in output.tensor_shape.dim[1:2])

@@ -1,18 +1,17 @@
 """The Embedder's `embed` methods, answered by TF-Serving or by `elmo-tf serve`."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import grpc
 import numpy as np
-import tensorflow as tf
-from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
+from elmo_serving.connection import Connection, ServerError
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.signatures import layer_output
-from elmo_tf.errors import ElmoError, InputError, ModelError
+from elmo_serving.tf_serving import MAX_BATCH_SIZE
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
 from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
@@ -20,38 +19,14 @@ from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 # Sentences are sorted by length within a window, so that little of a reply is padding.
 TOKENS_PER_WINDOW = 16_384
 SENTENCES_PER_WINDOW = 4096
-ROWS_PER_REQUEST = 128  # max_batch_size in batching.config.
+ROWS_PER_REQUEST = MAX_BATCH_SIZE
 REQUESTS_AT_ONCE = 4  # The server can merge them, and compute one while another travels.
 POSITIONS_PER_REQUEST = 12_288
 BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
 
-# Predict changes nothing, so it is safe to repeat. Only UNAVAILABLE says that repeating may help.
-_RETRY_POLICY = {
-    "maxAttempts": 5,
-    "initialBackoff": "0.2s",
-    "maxBackoff": "4s",
-    "backoffMultiplier": 2,
-    "retryableStatusCodes": ["UNAVAILABLE"],
-}
-_CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.per_rpc_retry_buffer_size", MAX_REQUEST_BYTES),
-    (
-        "grpc.service_config",
-        json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": _RETRY_POLICY}]}),
-    ),
-]
 # A model's metadata does not name its tokenizer, but each finds another number of tokens in this.
 _PROBE = "a,b cd"
 _TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words", 5: "characters"}
-
-
-class ServerError(ElmoError):
-    """A call failed. `code` is its `grpc.StatusCode`."""
-
-    def __init__(self, message: str, code: grpc.StatusCode = grpc.StatusCode.UNKNOWN) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class _Served(NamedTuple):
@@ -85,23 +60,13 @@ class Client(SentenceEncoder):
         tokenizer: str | None = None,
     ) -> None:
         check_count("batch_size", batch_size)
-        if address.lower().startswith(("http://", "https://")):
-            raise InputError(f"Give the server's gRPC address as HOST:PORT, not {address}.")
-        self._address, self._timeout, self._batch_size = address, timeout, batch_size
-        self._model = {"name": model_name} | (
-            {} if version is None else {"version": {"value": version}}
-        )
+        self._connection = Connection(address, model_name, version, timeout, credentials)
+        self._address, self._batch_size = address, batch_size
         self._chosen_tokenizer = None if tokenizer is None else checked_tokenizer(tokenizer)
         self._tokenizer_of_version: dict[int, Tokenizer] = {}
-        self._channel = (
-            grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
-            if credentials
-            else grpc.insecure_channel(address, _CHANNEL_OPTIONS)
-        )
-        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
 
     def close(self) -> None:
-        self._channel.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -161,7 +126,9 @@ class Client(SentenceEncoder):
         for index, row in enumerate(rows.values()):
             tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
         inputs = {"tokens": tokens, "sequence_len": lengths}
-        outputs, version = self._predict("tokens", inputs, [*names, "sequence_len", "truncated"])
+        outputs, version = self._connection.predict(
+            "tokens", inputs, [*names, "sequence_len", "truncated"]
+        )
         # Where the directions share the token's vector, word_emb holds it once and layer 0 twice.
         layers = [
             np.tile(outputs[n], dim // outputs[n].shape[-1]) if n == layer_output(0) else outputs[n]
@@ -199,48 +166,21 @@ class Client(SentenceEncoder):
             yield numbers
 
     def _served(self) -> _Served:
-        request = get_model_metadata_pb2.GetModelMetadataRequest(
-            model_spec=self._model, metadata_field=["signature_def"]
-        )
-        reply = self._call(self._stub.GetModelMetadata, request)
-        signatures = get_model_metadata_pb2.SignatureDefMap()
-        reply.metadata["signature_def"].Unpack(signatures)
-        outputs = signatures.signature_def["tokens"].outputs
+        signatures, version = self._connection.signatures()
+        outputs = signatures["tokens"].outputs if "tokens" in signatures else {}
         if "truncated" not in outputs or "elmo" not in outputs:
-            raise ModelError(
-                f"{self._model['name']} at {self._address} is not an elmo-tf export of a biLM."
-            )
+            raise ModelError(f"The model at {self._address} is not an elmo-tf export of a biLM.")
         lstm_layers = sum(name.startswith("lstm_outputs") for name in outputs)
         dim = outputs["elmo"].tensor_shape.dim[-1].size
-        return _Served(reply.model_spec.version.value, 1 + lstm_layers, dim)
+        return _Served(version, 1 + lstm_layers, dim)
 
     def _tokenizer(self, served: _Served) -> Tokenizer:
         if self._chosen_tokenizer:
             return self._chosen_tokenizer
         if served.version not in self._tokenizer_of_version:
-            outputs, _ = self._predict(
+            outputs, _ = self._connection.predict(
                 "serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"]
             )
             count = 2 if outputs["truncated"][0] else outputs["sequence_len"][0]
             self._tokenizer_of_version[served.version] = _TOKENIZER_OF_COUNT[count]
         return self._tokenizer_of_version[served.version]
-
-    def _predict(
-        self, signature: str, inputs: dict[str, Any], outputs: list[str]
-    ) -> tuple[dict[str, np.ndarray], int]:
-        request = predict_pb2.PredictRequest(
-            model_spec={**self._model, "signature_name": signature},
-            inputs={name: tf.make_tensor_proto(values) for name, values in inputs.items()},
-            output_filter=outputs,
-        )
-        reply = self._call(self._stub.Predict, request)
-        return {
-            name: tf.make_ndarray(reply.outputs[name]) for name in outputs
-        }, reply.model_spec.version.value
-
-    def _call(self, method: Callable[..., Any], request: Any) -> Any:
-        try:
-            return method(request, timeout=self._timeout)
-        except grpc.RpcError as error:
-            message = f"The call to {self._address} failed, {error.code().name}: {error.details()}"
-            raise ServerError(message, error.code()) from None

@@ -3,24 +3,22 @@
 import dataclasses
 import os
 import tarfile
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow_serving.apis import prediction_log_pb2
 
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
-from elmo_serving.signatures import build_graph
+from elmo_serving.publishing import new_version, write_warmup
+from elmo_serving.signatures import build_graph, sample_requests
 from elmo_tf import Elmo, Embedder
 from elmo_tf.engine.precision import STOCK_PRECISIONS, checked_precision
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import MIX
-from elmo_tf.formats.atomic import flush_to_disk, replacing, scratch_folder
+from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.export_manifest import (
     TABLE_WORDS,
     Manifest,
     StoredArray,
-    newest_version,
     write_manifest,
 )
 from elmo_tf.formats.handles import Handle, open_model
@@ -37,8 +35,6 @@ from elmo_tf.layers import ScalarMix
 from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, check_count
 from elmo_tf.text.tokenizers import checked_tokenizer
 from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
-
-WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 
 def export(
@@ -73,25 +69,11 @@ def export(
     stored, l2 = _stored_model(model, mix)
     stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(tokenizer or stored.tokenizer))
     version = new_version(
-        base, lambda folder: _write(stored, l2, folder, precision, raw_text, max_tokens)
+        base, lambda folder: _write(stored, l2, folder, precision, raw_text, max_tokens), max_tokens
     )
     if archive:
         _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))
     return version
-
-
-def new_version(base: Path, write: Callable[[Path], None]) -> Path:
-    try:
-        # A server picks up any folder named by a number at once, complete or not.
-        with scratch_folder(base) as scratch:
-            partial = scratch / "export"
-            write(partial)
-            flush_to_disk(partial)
-            return _publish(partial, base)
-    except (OSError, tf.errors.OpError) as error:
-        raise InputError(
-            f"Cannot export to {base}: {getattr(error, 'strerror', error)}."
-        ) from error
 
 
 def _stored_model(
@@ -155,34 +137,7 @@ def _write(
     write_manifest(manifest, folder)
     if model.table_words:
         write_vocabulary(Vocabulary(model.table_words), folder / TABLE_WORDS)
-    write_warmup(signatures, folder)
-
-
-def write_warmup(signatures: Iterable[str], folder: Path) -> None:
-    """A request for each signature, so that no user waits for TensorFlow's lazy set-up."""
-    with tf.io.TFRecordWriter(str(folder / WARMUP)) as writer:
-        for signature in signatures:
-            log = prediction_log_pb2.PredictionLog()
-            request = log.predict_log.request
-            request.model_spec.signature_name = signature
-            inputs: dict[str, list] = {"text": ["The bank rose .", "Yes"]}
-            if signature == "tokens":
-                inputs = {"tokens": [["It", "rose"], ["Yes", ""]], "sequence_len": [2, 1]}
-            for name, values in inputs.items():
-                request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
-            writer.write(log.SerializeToString())
-
-
-def _publish(partial: Path, base: Path) -> Path:
-    """Renaming onto a folder with files in it fails, so two exports at once get two versions."""
-    number = int(newest_version(name.removesuffix(".tar.gz") for name in os.listdir(base)) or 0)
-    while True:
-        number += 1
-        try:
-            return partial.rename(base / str(number))
-        except OSError:
-            if not (base / str(number)).exists():
-                raise
+    write_warmup(sample_requests(signatures), folder)
 
 
 def _write_archive(version: Path, target: Path) -> None:

@@ -115,3 +115,16 @@ def build_graph(
 def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
     """How the `raw_text` signature splits, for a model with that tokenizer."""
     return "words" if tokenizer == "whitespace" else tokenizer
+
+
+def sample_requests(signatures: dict[str, Any]) -> dict[str, dict[str, list]]:
+    """Inputs for each signature, to warm it up with."""
+    samples: dict[str, list] = {
+        "text": ["The bank rose .", "Yes"],
+        "tokens": [["It", "rose"], ["Yes", ""]],
+        "sequence_len": [2, 1],
+    }
+    return {
+        name: {spec.name: samples[spec.name] for spec in function.input_signature}
+        for name, function in signatures.items()
+    }

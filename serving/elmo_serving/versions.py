@@ -1,21 +1,22 @@
 """The versions in a base folder: which one is served, and what became of the others."""
 
+import functools
 import gc
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
-from elmo_serving.exporting import WARMUP
+from elmo_serving.manifests import read_facts
+from elmo_serving.publishing import WARMUP, read_signature_defs
 from elmo_serving.signatures import raw_tokenizer
-from elmo_serving.task_manifest import read_task_manifest
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.export_manifest import read_manifest
-from elmo_tf.formats.options import parse_options
+from elmo_tf.text.tokenizers import Tokenizer, split_in_graph, split_with_byte_offsets
 
 log = logging.getLogger("elmo_serving")
 
@@ -25,25 +26,10 @@ class Servable:
 
     def __init__(self, version: int, folder: Path) -> None:
         self.version = version
-        if task := read_task_manifest(folder):
-            tokenizer, self.max_tokens = task.tokenizer, task.max_tokens
-        else:
-            manifest = read_manifest(folder, folder)
-            tokenizer, self.max_tokens = (
-                parse_options(manifest.options, folder)[1],
-                manifest.max_tokens,
-            )
-        self.tokenizers = {
-            "serving_default": tokenizer,
-            "default": tokenizer,
-            "raw_text": raw_tokenizer(tokenizer),
-        }
-        saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-        self.signature_defs = {
-            name: type(signature).FromString(signature.SerializeToString())  # Frees the graph.
-            for name, signature in saved.meta_graphs[0].signature_def.items()
-        }
-        if tokenizer == "words" or "raw_text" in self.signature_defs:
+        self.tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
+        self.signature_defs = read_signature_defs(folder)
+        self.is_keras_model = "tokens" not in self.signature_defs
+        if b"RegexSplitWithOffsets" in (folder / "saved_model.pb").read_bytes():
             import tensorflow_text  # noqa: F401 (registers its ops)
         self._loaded = tf.saved_model.load(str(folder))
         self.signatures = self._loaded.signatures
@@ -51,6 +37,21 @@ class Servable:
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
             inputs = {name: tf.constant(tf.make_ndarray(t)) for name, t in request.inputs.items()}
             self.signatures[request.model_spec.signature_name](**inputs)
+
+    def tokenize(self, signature: str, text: np.ndarray) -> dict[str, tf.RaggedTensor]:
+        """What that signature's graph would make of the text before it calls `tokens`."""
+        return _splitter(self.tokenizer, signature == "raw_text")(tf.constant(text, tf.string))
+
+
+@functools.cache
+def _splitter(tokenizer: Tokenizer, raw_text: bool) -> Callable[..., dict[str, tf.RaggedTensor]]:
+    def split(text: tf.Tensor) -> dict[str, tf.RaggedTensor]:
+        if not raw_text:
+            return {"tokens": split_in_graph(text, tokenizer)}
+        tokens, starts, ends = split_with_byte_offsets(text, raw_tokenizer(tokenizer))
+        return {"tokens": tokens, "token_starts": starts, "token_ends": ends}
+
+    return tf.function(split, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 
 
 class Versions:

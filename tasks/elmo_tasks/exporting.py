@@ -5,10 +5,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from elmo_serving.exporting import new_version, write_warmup
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
-from elmo_serving.signatures import Root, clipped_lengths, text_signatures
-from elmo_serving.task_manifest import TaskManifest, write_task_manifest
+from elmo_serving.manifests import TaskManifest
+from elmo_serving.publishing import new_version, write_warmup
+from elmo_serving.signatures import Root, clipped_lengths, sample_requests, text_signatures
 from elmo_tasks.task_model import Outputs, TaskModel
 from elmo_tasks.words import Text
 from elmo_tf.errors import InputError
@@ -45,9 +45,7 @@ def export_task(
 
     def write(folder: Path) -> None:
         tf.saved_model.save(root, str(folder), signatures=signatures)
-        write_task_manifest(
-            TaskManifest(task=task, tokenizer=tokenizer, max_tokens=longest), folder
-        )
-        write_warmup(signatures, folder)
+        TaskManifest(task=task, tokenizer=tokenizer, max_tokens=longest).write(folder)
+        write_warmup(sample_requests(signatures), folder)
 
-    return new_version(local_path(base_dir), write)
+    return new_version(local_path(base_dir), write, longest)

@@ -1,8 +1,12 @@
+import threading
+
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import elmo_serving
 import elmo_tf
+from elmo_serving import batcher
 from elmo_serving.server import Server
 from tests.support import STANDARD
 
@@ -18,6 +22,24 @@ def export(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(export):
-    running = Server(export.parent, port=0)
+    running = Server(export.parent, port=0, rest_port=0)
     yield running
     running.stop()
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds batches back until it is set, and lists them. A row of `boom` fails its batch."""
+    event, run = threading.Event(), batcher._run
+    event.batches = []
+
+    def held(batch):
+        event.batches.append(batch)
+        event.wait(60)
+        if any(b"boom" in call.inputs.get("text", ()) for call in batch):
+            raise tf.errors.InternalError(None, None, "boom")
+        return run(batch)
+
+    monkeypatch.setattr(batcher, "_run", held)
+    yield event
+    event.set()

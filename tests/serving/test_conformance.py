@@ -1,7 +1,7 @@
 """TF-Serving's gRPC API, through its stock stubs alone.
 
 To run it against a real TF-Serving, serve `elmo-tf export BASE --model
-tests/data/architectures/standard` as `elmo`, and set ELMO_TF_SERVER to its HOST:PORT.
+tests/data/architectures/standard` as `elmo`, and set ELMO_TF_SERVER to its gRPC HOST:PORT.
 """
 
 import os

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 from google.protobuf import (
     descriptor_pb2,
@@ -13,8 +14,13 @@ from google.protobuf import (
 )
 from tensorflow_serving.config import model_server_config_pb2
 
+import elmo_serving
+import elmo_tf
+from elmo_serving import tf_serving
 from elmo_serving.client import ROWS_PER_REQUEST
-from tests.support import ROOT
+from elmo_serving.rest_api import METRICS_PATH
+from tests import numpy_elmo
+from tests.support import ROOT, STANDARD, read_json, write_model
 
 SERVING = ROOT / "serving"
 
@@ -57,6 +63,9 @@ def test_configs():
         True,
     )
     assert parse("monitoring.config", "MonitoringConfig").prometheus_config.enable
+    assert parse("monitoring.config", "MonitoringConfig").prometheus_config.path == METRICS_PATH
+    threads = batching.max_batch_size.value * batching.num_batch_threads.value
+    assert f"--grpc_max_threads={threads}" in tf_serving.tuning_flags("")
 
 
 def test_the_files_agree_with_each_other():
@@ -74,3 +83,23 @@ def test_the_files_agree_with_each_other():
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
     assert container["volumeMounts"][0]["mountPath"] == model.base_path
     assert container["readinessProbe"]["httpGet"]["path"].startswith(f"/v1/models/{model.name}/")
+
+    assert json.loads(command)[1:] == tf_serving.tuning_flags("/etc/elmo")
+    assert not {"command", "entrypoint", "args"} & {*service, *container}  # Both run those flags.
+
+
+def test_export_names_the_longest_row_that_fits_and_the_examples_use_it(cli, tmp_path):
+    options = read_json(STANDARD / "options.json")
+    options["lstm"] |= {"dim": 512, "projection_dim": 512}  # Outputs as wide as `original`'s.
+    model = write_model(tmp_path / "wide", options, numpy_elmo.random_weights(options))
+    with pytest.warns(elmo_tf.ElmoWarning, match=r"2 GiB.*--max-tokens 1169\."):
+        elmo_serving.export(model, tmp_path / "base")
+    assert not cli("export", tmp_path / "base", "--model", model, "--max-tokens", 1169).err
+    per_token, per_row = 4 * (512 + 3 * 1024), 4 * 1024
+    assert 128 * (1169 * per_token + per_row) < 2**31 <= 128 * (1170 * per_token + per_row)
+
+    gib = tf_serving.BATCH_THREADS * 4 * 2 + 2  # The arithmetic of docs/tf-serving.md.
+    for name, size in [("compose.yaml", f"mem_limit: {gib}g"), ("kubernetes.yaml", f"{gib}Gi}}")]:
+        text = (SERVING / name).read_text()
+        assert "--model original --max-tokens 1169" in text
+        assert size in text

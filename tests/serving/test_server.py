@@ -5,18 +5,25 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import psutil
 import pytest
+import requests
 import tensorflow as tf
+from google.protobuf import descriptor_pool
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import elmo_tf
 from elmo_serving import Client, ServerError, batcher
 from elmo_serving import client as client_module
 from elmo_serving.server import Server
+from tests.serving.waiting import wait_until
 from tests.support import COMMAND, STANDARD, assert_close, read_arrays, recorded
 
 Code = grpc.StatusCode
@@ -28,24 +35,6 @@ def client(server):
         yield connected
 
 
-@pytest.fixture
-def gate(monkeypatch):
-    """Holds batches back until it is set, and lists them. A row of `boom` fails its batch."""
-    event, run = threading.Event(), batcher._run
-    event.batches = []
-
-    def held(batch):
-        event.batches.append(batch)
-        event.wait(60)
-        if any(b"boom" in call.inputs.get("text", ()) for call in batch):
-            raise tf.errors.InternalError(None, None, "boom")
-        return run(batch)
-
-    monkeypatch.setattr(batcher, "_run", held)
-    yield event
-    event.set()
-
-
 def send(server, signature="", **inputs):
     protos = {n: v if isinstance(v, dict) else tf.make_tensor_proto(v) for n, v in inputs.items()}
     request = predict_pb2.PredictRequest(
@@ -53,13 +42,6 @@ def send(server, signature="", **inputs):
     )
     stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(server.address))
     return stub.Predict.future(request, timeout=60)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def strings(shape, *values):
@@ -194,11 +176,17 @@ def test_versions_change_under_load_and_stopping_drains(export, standard, tmp_pa
 
 def test_the_command_serves_the_bundled_model_on_loopback():
     with subprocess.Popen(
-        [*COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True
+        [*COMMAND, "serve", "--port", "0", "--rest-port", "0"], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             address = process.stderr.readline().split()[-1]
             assert address.startswith("127.0.0.1:")
+            url = process.stderr.readline().split()[-1]
+            assert url.startswith("http://127.0.0.1:")
+            assert requests.get(f"{url}/v1/models/elmo").ok
+            listening = psutil.Process(process.pid).net_connections()
+            hosts = [one.laddr.ip for one in listening if one.status == psutil.CONN_LISTEN]
+            assert [host.removeprefix("::ffff:") for host in hosts] == ["127.0.0.1"] * 2
             assert_close(Client(address).embed(["A bank ."]), elmo_tf.load().embed(["A bank ."]))
         finally:
             process.send_signal(signal.SIGTERM)
@@ -210,6 +198,10 @@ def test_the_command_says_what_stops_it(cli, server, export, tmp_path):
     assert "folder above" in cli.fails("serve", export, "--port", 0)
     port = server.address.split(":")[1]
     assert "port is taken" in cli("serve", export.parent, "--port", port, status=1).err
+    assert "port is taken" in cli.fails("serve", export.parent, "--port", 0, "--rest-port", port)
+    assert "Give --rest-port another" in cli.fails("serve", "--port", port, "--rest-port", port)
+    for flag in ("--port", "--rest-port"):
+        assert "port 0" in cli.fails("serve", "--engine", "tf-serving", flag, 0)
 
 
 def test_the_other_engine_gets_our_settings(cli, export, tmp_path, monkeypatch):
@@ -222,3 +214,20 @@ def test_the_other_engine_gets_our_settings(cli, export, tmp_path, monkeypatch):
     flags = dict(line.split("=") for line in (tmp_path / "arguments").read_text().splitlines())
     assert (flags["--model_base_path"], flags["--port"]) == (str(export.parent), "8500")
     assert os.path.isfile(flags["--batching_parameters_file"])
+    assert (flags["--grpc_max_threads"], "--rest_api_port" in flags) == ("256", False)
+    cli("serve", export.parent, "--engine", "tf-serving", "--rest-port", 8501)
+    assert "--rest_api_port=8501" in (tmp_path / "arguments").read_text().splitlines()
+
+
+def test_health_and_reflection(server):
+    with grpc.insecure_channel(server.address) as channel:
+        for name in ("", "tensorflow.serving.PredictionService"):
+            reply = health_pb2_grpc.HealthStub(channel).Check(
+                health_pb2.HealthCheckRequest(service=name), timeout=60
+            )
+            assert reply.status == reply.SERVING
+        database = ProtoReflectionDescriptorDatabase(channel)
+        pool = descriptor_pool.DescriptorPool(database)
+        services = map(pool.FindServiceByName, database.get_services())
+        methods = {method.name for service in services for method in service.methods}
+    assert {"Predict", "GetModelStatus", "Check"} <= methods

@@ -1,0 +1,78 @@
+"""What every export has: a numbered folder that appears whole, and a warm-up."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
+
+from elmo_serving.tf_serving import MAX_BATCH_SIZE, max_tokens_that_fit
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.formats.atomic import flush_to_disk, scratch_folder
+from elmo_tf.formats.export_manifest import newest_version
+
+WARMUP = "assets.extra/tf_serving_warmup_requests"
+
+
+def new_version(base: Path, write: Callable[[Path], None], max_tokens: int | None) -> Path:
+    """Has `write` make a SavedModel that reads rows of up to `max_tokens`, and numbers it."""
+    try:
+        # A server picks up any folder named by a number at once, complete or not.
+        with scratch_folder(base) as scratch:
+            partial = scratch / "export"
+            write(partial)
+            _warn_if_a_reply_may_not_fit(partial, max_tokens)
+            flush_to_disk(partial)
+            return _publish(partial, base)
+    except (OSError, tf.errors.OpError) as error:
+        raise InputError(
+            f"Cannot export to {base}: {getattr(error, 'strerror', error)}."
+        ) from error
+
+
+def write_warmup(requests: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
+    """Takes inputs for each signature, so that no user waits for TensorFlow's lazy set-up."""
+    with tf.io.TFRecordWriter(str(folder / WARMUP)) as writer:
+        for signature, inputs in requests.items():
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.signature_name = signature
+            for name, values in inputs.items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            writer.write(log.SerializeToString())
+
+
+def read_signature_defs(export: Path) -> dict[str, Any]:
+    saved = saved_model_pb2.SavedModel.FromString((export / "saved_model.pb").read_bytes())
+    return {
+        name: type(signature).FromString(signature.SerializeToString())  # Frees the graph.
+        for name, signature in saved.meta_graphs[0].signature_def.items()
+    }
+
+
+def _warn_if_a_reply_may_not_fit(export: Path, max_tokens: int | None) -> None:
+    fitting = min(map(max_tokens_that_fit, read_signature_defs(export).values()))
+    if (max_tokens or float("inf")) > fitting:
+        warnings.warn(
+            f"TF-Serving pads a batch of {MAX_BATCH_SIZE} rows to its longest, so one long row can "
+            "take other callers' replies past gRPC's 2 GiB. The most that fits for this model is "
+            f"--max-tokens {fitting}.",
+            ElmoWarning,
+            stacklevel=4,
+        )
+
+
+def _publish(partial: Path, base: Path) -> Path:
+    """Renaming onto a folder with files in it fails, so two exports at once get two versions."""
+    number = int(newest_version(name.removesuffix(".tar.gz") for name in os.listdir(base)) or 0)
+    while True:
+        number += 1
+        try:
+            return partial.rename(base / str(number))
+        except OSError:
+            if not (base / str(number)).exists():
+                raise
