@@ -20,7 +20,11 @@ from elmo_cli.progress import with_progress
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("input", help="lines of text, CoNLL-U or FASTA, plain or gzip; - for standard input")
-    add("output", help="a .hdf5, .npz or .jsonl file; - for JSON lines on standard output")
+    add(
+        "output",
+        help="a .hdf5, .npz or .jsonl file, or with --pooled a .parquet, .csv, .tsv or .npy file; "
+        "- for JSON lines on standard output",
+    )
     choice = parser.add_mutually_exclusive_group()
     for name, text in [
         ("average", "the mean of the layers (default)"),
@@ -32,9 +36,8 @@ def add_flags(parser: Parser) -> None:
     choice.add_argument("--layer", dest="layers", type=int, metavar="N", help="one layer, from 0")
     parser.set_defaults(layers=None)
     add("--pooled", action="store_true", help="a vector for each sentence: its tokens' mean")
-    add(
-        "--output-format", type=str.lower, choices=["hdf5", "npz", "jsonl"], help="default: by name"
-    )
+    formats = ["hdf5", "npz", "jsonl", "parquet", "csv", "tsv", "npy"]
+    add("--output-format", type=str.lower, choices=formats, help="default: by name")
     add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
     add("--use-sentence-keys", action="store_true", help="name arrays by sentence, not by number")
     add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth sentence, from I")
@@ -51,14 +54,23 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(flags: Flags) -> None:
+    from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import checked_output
-    from elmo_tf.formats.vectors import output_format_of, write_vectors
+    from elmo_tf.formats.vectors import Embedded, VectorFile
     from elmo_tf.text.records import read_records
     from elmo_tf.text.sentence_encoder import mean_over_tokens
 
     if flags.output != "-":
         checked_output(flags.output, [flags.input, flags.model, *model_files(flags).values()])
-    output_format = output_format_of(flags.output, flags.output_format)
+    if flags.use_sentence_keys and flags.id_column:
+        raise InputError("--use-sentence-keys and --id-column both choose the keys. Keep one.")
+    output = VectorFile(
+        flags.output,
+        flags.output_format,
+        pooled=flags.pooled,
+        keep_sentences=not flags.forget_sentences,
+        sentence_keys=flags.use_sentence_keys,
+    )
     encoder = _connect(flags) if flags.server else load_embedder(flags)
     records = read_records(flags.input, read_options(flags, encoder.tokenizer))
     records, to_embed = itertools.tee(
@@ -71,10 +83,10 @@ def run(flags: Flags) -> None:
     def vectors() -> Any:
         for record, array in with_progress(zip(records, arrays, strict=True), flags):
             totals[:] = totals[0] + 1, totals[1] + len(record.tokens)
-            yield record, mean_over_tokens(array) if flags.pooled else array
+            yield Embedded(record, mean_over_tokens(array) if flags.pooled else array)
 
-    write_vectors(
-        vectors(), flags.output, output_format, not flags.forget_sentences, flags.use_sentence_keys
+    output.write(
+        vectors(), (encoder.num_layers, encoder.dim) if layers == "all" else (encoder.dim,)
     )
     if flags.output != "-":
         print(

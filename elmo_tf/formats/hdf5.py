@@ -60,7 +60,9 @@ def new_file(path: Path) -> Iterator[h5py.File]:
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_sieve_buf_size(0)
     access.set_file_locking(False, True)
-    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    # Before HDF5 1.8, a group's names lay in one block. Once that outgrew the cache below, it would
+    # be read and written again for each new dataset, in time that grows with their number squared.
+    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_LATEST)
     file = h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
     # The cache of metadata would otherwise grow with the number of datasets.
     cache = file.id.get_mdc_config()

@@ -1,100 +1,186 @@
-"""Writers of vectors: HDF5 in the layout of `allennlp elmo`, NumPy's .npz, and JSON lines."""
+"""What `elmo-tf embed` writes: named arrays, JSON lines, a table, or one matrix."""
 
+import dataclasses
 import json
-import sys
+import warnings
 import zipfile
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
 import h5py
 import numpy as np
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.paths import local_path
+from elmo_tf.formats.tables import TABLE_FORMATS, format_by_name, text_output, write_table
 from elmo_tf.text.records import Record
 
-Vectors = Iterable[tuple[Record, np.ndarray]]
-
+POOLED_FORMATS = *TABLE_FORMATS, "npy"  # They have one row for each sentence.
+FORMATS = "hdf5", "npz", "jsonl", *POOLED_FORMATS
 SENTENCE_INDEX = "sentence_to_index"
-_FORMAT_OF_SUFFIX = {
-    ".hdf5": "hdf5",
-    ".h5": "hdf5",
-    ".hdf": "hdf5",
-    ".npz": "npz",
-    ".jsonl": "jsonl",
-}
+MAX_NPZ_NAME_BYTES = 65_000  # Zip gives a name's length 16 bits.
 
 
-def output_format_of(path: str, asked: str | None) -> str:
-    output_format = asked or _FORMAT_OF_SUFFIX.get(Path(path).suffix.lower())
-    if path == "-":
-        if asked not in (None, "jsonl"):
-            raise InputError(f"Only JSON lines can go to standard output, not {asked}.")
-        return "jsonl"
-    if output_format is None:
-        raise InputError(
-            f"The name {path} does not say what to write. End it in .hdf5, .npz or .jsonl, or "
-            "pass --output-format."
-        )
-    return output_format
+class Embedded(NamedTuple):
+    record: Record
+    array: np.ndarray
+    offsets: tuple[int, ...] = ()  # A sentence's start and end, if it was cut from a document.
 
 
-def write_vectors(
-    vectors: Vectors, path: str, output_format: str, keep_sentences: bool, sentence_keys: bool
-) -> None:
-    """Streams to `path`, which changes only once all of them are written."""
-    if path == "-":
-        return _write_json_lines(vectors, sys.stdout, keep_sentences)
-    if sentence_keys and output_format != "jsonl":
-        vectors = _keyed_by_sentence(vectors)
-    with replacing(local_path(path)) as partial:
-        if output_format == "hdf5":
-            _write_hdf5(vectors, partial, keep_sentences and not sentence_keys)
-        elif output_format == "npz":
-            _write_npz(vectors, partial)
+@dataclasses.dataclass(frozen=True)
+class VectorFile:
+    """Where vectors go and how, as `embed`'s flags say. Making one checks that they agree."""
+
+    path: str
+    asked_format: str | None = None
+    pooled: bool = False
+    keep_sentences: bool = True
+    sentence_keys: bool = False
+    with_offsets: bool = False
+
+    def __post_init__(self) -> None:
+        if self.format is None:
+            raise InputError(
+                f"The name {self.path} does not say what to write. End it in "
+                f".{', .'.join(FORMATS[:-1])} or .{FORMATS[-1]}, or pass --output-format."
+            )
+        if self.format in POOLED_FORMATS and not self.pooled:
+            raise InputError(
+                f"A .{self.format} file holds one vector for each sentence. Add --pooled, or write "
+                ".hdf5, .npz or .jsonl for the vectors of tokens."
+            )
+        if self.format == "npy" and (self.sentence_keys or self.with_offsets):
+            raise InputError("A .npy matrix holds neither keys nor offsets. Write .parquet.")
+
+    @property
+    def format(self) -> str | None:
+        return format_by_name(self.path, self.asked_format, FORMATS)
+
+    def write(self, results: Iterable[Embedded], pooled_shape: tuple[int, ...]) -> None:
+        """Streams to the file, which changes only once all the results are written."""
+        if self.format in TABLE_FORMATS:
+            offsets = {"start": int, "end": int} if self.with_offsets else {}
+            columns: dict[str, Any] = {"key": str, **offsets, "vector": pooled_shape}
+            rows = (
+                (record.text if self.sentence_keys else record.key, *offsets, array)
+                for record, array, offsets in results
+            )
+            write_table(rows, columns, self.path, self.format)
+        elif self.format == "jsonl":
+            with text_output(self.path) as file:
+                _write_json_lines(results, file, self.keep_sentences)
         else:
-            with partial.open("w", encoding="utf-8", newline="\n") as file:
-                _write_json_lines(vectors, file, keep_sentences)
+            with replacing(local_path(self.path)) as partial:
+                if self.format == "npy":
+                    _write_matrix(results, partial, pooled_shape)
+                elif self.format == "npz":
+                    self._write_npz(results, partial)
+                else:
+                    self._write_hdf5(results, partial)
 
+    def _write_hdf5(self, results: Iterable[Embedded], path: Path) -> None:
+        index, with_index = {}, self.keep_sentences and not self.sentence_keys
+        with new_file(path) as file:
 
-def _keyed_by_sentence(vectors: Vectors) -> Vectors:
-    """Escapes what a key cannot hold as URLs do. A repeated sentence is stored once."""
-    seen = {""}
-    for record, array in vectors:
-        key = record.text.replace("%", "%25").replace("/", "%2F")
-        key = "%2E" if key == "." else key
-        if key not in seen:
-            seen.add(key)
-            yield record._replace(key=key), array
+            def is_taken(name: str) -> bool:
+                return name in file or (with_index and name == SENTENCE_INDEX)
 
-
-def _write_hdf5(vectors: Vectors, path: Path, with_index: bool) -> None:
-    index = {}
-    with new_file(path) as file:
-        for record, array in vectors:
-            file[record.key] = array
+            for name, (record, array, _) in self._named(results, is_taken):
+                file[name] = array
+                if with_index:
+                    index[record.text] = name
             if with_index:
-                index[record.text] = record.key
-        if with_index:
-            file[SENTENCE_INDEX] = np.array([json.dumps(index)], h5py.string_dtype())
+                file[SENTENCE_INDEX] = np.array([json.dumps(index)], h5py.string_dtype())
+
+    def _write_npz(self, results: Iterable[Embedded], path: Path) -> None:
+        taken: set[str] = set()
+
+        def is_taken(name: str) -> bool:
+            """NumPy finds the array `a` under `a.npy` too, which would hide one of that name."""
+            return not taken.isdisjoint([name, f"{name}.npy", name.removesuffix(".npy")])
+
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, (record, array, _) in self._named(results, is_taken):
+                if len(name.encode()) > MAX_NPZ_NAME_BYTES:
+                    raise InputError(
+                        f"The key of line {record.line} is longer than the {MAX_NPZ_NAME_BYTES:,} "
+                        "bytes that a name in a .npz file may have. Write .hdf5."
+                    )
+                taken.add(name)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array)
+
+    def _named(
+        self, results: Iterable[Embedded], is_taken: Callable[[str], bool]
+    ) -> Iterator[tuple[str, Embedded]]:
+        return (_named_by_sentence if self.sentence_keys else _named_by_key)(results, is_taken)
 
 
-def _write_npz(vectors: Vectors, path: Path) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
-        for record, array in vectors:
-            with archive.open(f"{record.key}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
+def _escaped(name: str) -> str:
+    """Escapes what an array's name cannot hold, as URLs do."""
+    return "%2E" if name == "." else name.replace("/", "%2F").replace("\0", "%00")
 
 
-def _write_json_lines(vectors: Vectors, file: TextIO, keep_sentences: bool) -> None:
-    for record, array in vectors:
-        fields = (
-            {"key": record.key, "tokens": record.tokens} if keep_sentences else {"key": record.key}
+def _named_by_sentence(
+    results: Iterable[Embedded], is_taken: Callable[[str], bool]
+) -> Iterator[tuple[str, Embedded]]:
+    """A repeated sentence is stored once, and an empty one not at all."""
+    for result in results:
+        name = _escaped(result.record.text.replace("%", "%25"))
+        if name and not is_taken(name):
+            yield name, result
+
+
+def _named_by_key(
+    results: Iterable[Embedded], is_taken: Callable[[str], bool]
+) -> Iterator[tuple[str, Embedded]]:
+    """Every result gets a name of its own. One warning tells of the keys that had to change."""
+    repeats: Counter[str] = Counter()
+    changed, first_change = 0, ""
+    for result in results:
+        key = result.record.key + (":{}-{}".format(*result.offsets) if result.offsets else "")
+        name = wanted = _escaped(key)
+        while not name or is_taken(name):
+            repeats[wanted] += 1
+            name = f"{wanted}#{repeats[wanted] + 1}"
+        if name != key:
+            changed += 1
+            first_change = first_change or f"{key!r:.60} of line {result.record.line} is {name!r}"
+        yield name, result
+    if changed:
+        warnings.warn(
+            f"Ids that repeat, or that cannot name an array, were changed ({changed:,} in all): "
+            f"{first_change}. A .parquet or .jsonl output keeps every id as it is.",
+            ElmoWarning,
+            stacklevel=2,
         )
-        file.write(f'{json.dumps(fields)[:-1]}, "vectors": ')
+
+
+def _write_matrix(results: Iterable[Embedded], path: Path, row_shape: tuple[int, ...]) -> None:
+    """NumPy pads a header so that it can be written again, in place, with more rows."""
+
+    def write_header(rows: int) -> None:
+        file.seek(0)
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, *row_shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    with path.open("wb") as file:
+        write_header(rows := 0)
+        for result in results:
+            file.write(result.array.astype("<f4").tobytes())
+            rows += 1
+        write_header(rows)
+
+
+def _write_json_lines(results: Iterable[Embedded], file: TextIO, keep_sentences: bool) -> None:
+    for record, array, offsets in results:
+        fields = {"key": record.key, **dict(zip(["start", "end"], offsets, strict=False))}
+        tokens = {"tokens": record.tokens} if keep_sentences else {}
+        file.write(f'{json.dumps(fields | tokens)[:-1]}, "vectors": ')
         _write_json_array(array, file)
         file.write("}\n")
 

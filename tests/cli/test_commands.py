@@ -116,7 +116,11 @@ def test_an_interrupted_run_leaves_the_old_output(tmp_path):
     ("arguments", "status", "message"),
     [
         ("none.txt out.npz", 1, "Cannot read none.txt"),
-        ("in.txt out.csv", 1, "--output-format"),
+        ("in.txt out.dat", 1, "--output-format"),
+        ("in.txt out.csv", 1, "Add --pooled"),
+        ("in.txt - --pooled --output-format npy", 1, "standard output"),
+        ("in.txt out.npy --pooled --use-sentence-keys", 1, "Write .parquet"),
+        ("in.txt out.h5 --id-column id --use-sentence-keys", 1, "Keep one"),
         ("in.txt .", 1, "not a plain file"),
         ("in.txt in.txt --output-format jsonl", 1, "would overwrite"),
         ("in.txt in.txt/out.npz", 1, "Cannot write"),
