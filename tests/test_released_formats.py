@@ -12,7 +12,7 @@ import elmo_tf
 from elmo_cli.task import TASKS
 from elmo_paper.reproduce.results import read_result
 from elmo_serving.versions import Servable
-from elmo_tasks.batches import plain_text
+from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded
@@ -73,7 +73,7 @@ def tasks(tmp_path_factory):
 def test_task_folder_1(task, tasks):
     model = read_task(tasks / task)
     examples = read_labelled(tasks / f"{task}.txt", model.settings)
-    batch = tf.nest.map_structure(tf.constant, model.batch(examples[:1], plain_text))
+    batch = tf.nest.map_structure(tf.constant, model.batch(examples[:1], padded_tokens))
     losses = json.loads((tasks / "losses.json").read_text())
     assert_close(model.objective(batch, model(batch)), losses[task])
 

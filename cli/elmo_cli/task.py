@@ -1,5 +1,6 @@
 """Train, evaluate, run or export a model of one of the paper's six tasks."""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -49,7 +50,7 @@ def add_flags(parser: Parser) -> None:
     add = train.add_argument
     add("task", type=str.lower, choices=TASKS)
     add("--train", required=True, metavar="FILE")
-    add("--dev", required=True, metavar="FILE", help="chooses the best epoch")
+    add("--dev", metavar="FILE", help="chooses the best epoch (default: a tenth of --train)")
     add("--test", metavar="FILE", help="is scored once, with that epoch")
     add("--output", required=True, metavar="DIR", help="a new folder")
     add("--model", help="the biLM: a preset, folder, archive or URL (default: the bundled one)")
@@ -59,10 +60,20 @@ def add_flags(parser: Parser) -> None:
     add("--layer-norm", action="store_true", help="normalise each layer before the mix")
     _add_settings(train, _TRAINING)
 
-    action(_evaluate).add_argument("file", metavar="FILE", help="labelled examples")
+    add = action(_evaluate).add_argument
+    add("file", metavar="FILE", help="labelled examples")
+    add("--report", action="store_true", help="print tables to read, in place of JSON")
     add = action(_predict).add_argument
     add("input", nargs="?", default="-", metavar="INPUT", help="raw text (default: standard input)")
-    add("output", nargs="?", default="-", metavar="OUTPUT", help="default: standard output")
+    add(
+        "output",
+        nargs="?",
+        default="-",
+        metavar="OUTPUT",
+        help="a .jsonl, .csv, .tsv or .parquet file (default: JSON lines on standard output)",
+    )
+    formats = ["jsonl", "csv", "tsv", "parquet"]
+    add("--output-format", type=str.lower, choices=formats, help="default: by name")
     add = action(_export).add_argument
     add("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
     add(
@@ -81,10 +92,9 @@ def _add_settings(parser: Parser, settings: list[Any]) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
 
 
-def _chosen(flags: Flags) -> dict[str, Any]:
-    names = ["task", "layer_norm", "text_column", "label_column"]
-    names += [row[0] for row in _READING + _TRAINING]
-    return {name: vars(flags)[name] for name in names if vars(flags).get(name) is not None}
+def _reading(flags: Flags) -> dict[str, Any]:
+    """The flags about files, as keywords. Without --tokenizer, the task chooses one."""
+    return dataclasses.asdict(read_options(flags)) | {"tokenizer": flags.tokenizer}
 
 
 def run(flags: Flags) -> None:
@@ -93,66 +103,44 @@ def run(flags: Flags) -> None:
 
 def _train(flags: Flags) -> None:
     """Train a model, and print its results as JSON."""
-    from elmo_tasks.training import Job, train
-    from elmo_tf.errors import InputError
-    from elmo_tf.formats.paths import local_path
-    from elmo_tf.formats.word_vectors import holds_word_vectors
+    import elmo_tasks
 
-    choices, model, vectors = _chosen(flags), flags.model, flags.vectors
-    if model and holds_word_vectors(model):  # They stand in for ELMo, as they do in `probe`.
-        if vectors or flags.elmo not in (None, "none"):
-            raise InputError(f"{model} holds word vectors, not a biLM. Name it with --vectors.")
-        choices, model, vectors = choices | {"elmo": "none"}, None, model
-    files = {name: vars(flags)[name] for name in ("train", "dev", "test") if vars(flags)[name]}
-    cache = local_path(flags.cache) if flags.cache else None
-    output = local_path(flags.output)
-    job = Job(files, output, choices, model, vectors, cache, read_options(flags))
-    print(json.dumps(train(job)))
-
-
-def _opened(flags: Flags) -> tuple[Any, Any]:
-    from elmo_tasks.folder import read_task
-
-    model = read_task(flags.folder)
-    return model, model.settings.model_copy(update=_chosen(flags))
+    names = ["task", "train", "dev", "test", "output", "model", "vectors", "cache", "layer_norm"]
+    arguments = {name: vars(flags)[name] for name in names + [row[0] for row in _TRAINING]}
+    print(json.dumps(elmo_tasks.train(**arguments, **_reading(flags))))
 
 
 def _evaluate(flags: Flags) -> None:
     """Print a model's scores as JSON. The main one is `score`."""
-    from elmo_tasks.data import read_labelled
-    from elmo_tasks.predictor import Predictor
+    import elmo_tasks
+    from elmo_tasks.results import write_report
 
-    model, settings = _opened(flags)
-    examples = read_labelled(flags.file, settings, read_options(flags))
-    print(json.dumps({"task": settings.task, **Predictor(model).evaluate(examples, flags.file)}))
+    scores = elmo_tasks.load(flags.folder).evaluate(flags.file, **_reading(flags))
+    if flags.report:
+        write_report(scores, sys.stdout)
+    else:
+        print(json.dumps(scores))
 
 
 def _predict(flags: Flags) -> None:
-    """Write a line of JSON for each item of raw text."""
-    from elmo_tasks.data import read_raw
-    from elmo_tasks.predictor import Predictor
-    from elmo_tf.formats.atomic import replacing
-    from elmo_tf.formats.paths import checked_output, local_path
-    from elmo_tf.text.lines import display_name
+    """Write a prediction for each record of raw text, under its key."""
+    import elmo_tasks
+    from elmo_tasks.results import prediction_format, write_predictions
+    from elmo_tf.formats.paths import checked_output
 
     if flags.output != "-":
         checked_output(flags.output, [flags.input])
-    model, settings = _opened(flags)
-    examples = (example for _, example in read_raw(flags.input, settings, read_options(flags)))
-    lines = (
-        json.dumps(model.as_json(prediction), ensure_ascii=False).encode() + b"\n"
-        for prediction in Predictor(model).predict(examples, display_name(flags.input))
-    )
-    if flags.output == "-":
-        sys.stdout.buffer.writelines(lines)
-    else:
-        with replacing(local_path(flags.output)) as partial, partial.open("wb") as file:
-            file.writelines(lines)
+    output_format = prediction_format(flags.output, flags.output_format)
+    trained = elmo_tasks.load(flags.folder)
+    predictions = trained.predict_iter(flags.input, **_reading(flags))
+    write_predictions(predictions, trained.task, trained.labels, flags.output, output_format)
 
 
 def _export(flags: Flags) -> None:
     """Write a tagger or a classifier as the next version of a SavedModel, for TF-Serving."""
     from elmo_tasks.exporting import export_task
+    from elmo_tasks.folder import read_task
 
-    model, settings = _opened(flags)
-    print(export_task(model, flags.base_dir, settings.tokenizer, flags.max_tokens))
+    model = read_task(flags.folder)
+    tokenizer = flags.tokenizer or model.settings.tokenizer
+    print(export_task(model, flags.base_dir, tokenizer, flags.max_tokens))

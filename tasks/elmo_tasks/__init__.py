@@ -1,1 +1,10 @@
-"""The six tasks of the paper. Their public interface is the command `elmo-tf task`."""
+"""The six tasks of the paper, as `elmo-tf task` runs them. Only the names here are public."""
+
+try:
+    from elmo_tasks.predictor import TrainedTask, load
+    from elmo_tasks.training import train
+except ModuleNotFoundError as error:
+    error.add_note("The tasks need the extra `paper`: pip install '.[paper]' in a clone.")
+    raise
+
+__all__ = ["TrainedTask", "load", "train"]

@@ -1,4 +1,4 @@
-"""Examples in batches of like length, with the frozen biLM's layers from a cache."""
+"""Examples in batches of similar length, with the frozen biLM's layers from a cache."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tasks.task_model import Batch, TaskModel, TextOf
+from elmo_tasks.task_model import Batch, Featurizer, TaskModel
 from elmo_tasks.words import Text
 from elmo_tf.errors import InputError
 
@@ -19,30 +19,30 @@ from elmo_tf.errors import InputError
 MAX_POSITIONS = 32_768
 
 
-def plain_text(rows: Sequence[list[str]]) -> Text:
+def padded_tokens(rows: Sequence[list[str]]) -> Text:
     tokens = np.full((len(rows), max(1, *map(len, rows))), "", object)
     for target, row in zip(tokens, rows, strict=True):
         target[: len(row)] = row
     return Text(tokens)
 
 
-def cached_text(
+def cached_featurizer(
     embedder: elmo_tf.Embedder, name: str, rows: Iterable[list[str]], folder: Path
-) -> TextOf:
+) -> Featurizer:
     """Runs the biLM once over the distinct rows, unless an earlier run left them in `folder`."""
     numbers = {row: number for number, row in enumerate(dict.fromkeys(map(tuple, rows)))}
     key = hashlib.sha256(json.dumps([name, *numbers]).encode()).hexdigest()[:20]
     with filelock.FileLock(folder / f".{key}.lock"):  # Runs side by side compute it once.
         cache = embedder.cache(list(numbers), folder / f"{key}.hdf5")
 
-    def text_of(rows: Sequence[list[str]]) -> Text:
-        tokens = plain_text(rows).tokens
+    def featurize(rows: Sequence[list[str]]) -> Text:
+        tokens = padded_tokens(rows).tokens
         layers = np.zeros((embedder.num_layers, *tokens.shape, embedder.dim), np.float32)
         for index, row in enumerate(rows):
             layers[:, index, : len(row)] = cache[numbers[tuple(row)]]
         return Text(tokens, tuple(layers))
 
-    return text_of
+    return featurize
 
 
 def lengths_of(
@@ -61,7 +61,14 @@ def lengths_of(
     return lengths
 
 
-def grouped(
+def text_ids(model: type[TaskModel], examples: Sequence[Any]) -> list[int]:
+    """Examples get the same number if their first text is the same, as a passage's questions do."""
+    ids: dict[tuple[str, ...], int] = {}
+    first_rows = (next(iter(model.rows(example)), []) for example in examples)
+    return [ids.setdefault(tuple(row), len(ids)) for row in first_rows]
+
+
+def length_batches(
     model: type[TaskModel], lengths: Sequence[int], size: int, keys: Sequence[float] | np.ndarray
 ) -> list[list[int]]:
     """The examples' numbers in the order of `keys`, cut into batches."""
@@ -79,7 +86,7 @@ def grouped(
     return groups
 
 
-def any_size(batch: Batch) -> Batch:
+def batch_signature(batch: Batch) -> Batch:
     """A signature for such batches, so that one graph serves them all."""
 
     def spec(array: np.ndarray) -> tf.TensorSpec:

@@ -17,19 +17,20 @@ SAMPLED_TOKENS, MAX_SPLIT_SHARE = 2000, 0.2
 
 
 def settings_for(choices: dict[str, Any], bilm: StoredModel | None) -> Settings:
-    defaults = MODELS[choices["task"]].defaults
+    defaults = MODELS[validated(Settings, choices, "A setting").task].defaults
     if bilm and bilm.tokenizer == "characters":
         defaults = defaults | {"tokenizer": bilm.tokenizer}
-    return validated(Settings, defaults | choices, "A flag")
+    return validated(Settings, defaults | choices, "A setting")
 
 
-def fitted(settings: Settings, choices: dict[str, Any], lessons: list[Any]) -> Settings:
+def fitted_to_data(settings: Settings, choices: dict[str, Any], instances: list[Any]) -> Settings:
+    """Sets the epochs by the size of the data, and the tokenizer by its tokens."""
     kind, changes = MODELS[settings.task], {}
     if "epochs" not in choices:
-        steps = math.ceil(len(lessons) / min(settings.batch_size, kind.max_batch_size))
+        steps = math.ceil(len(instances) / min(settings.batch_size, kind.max_batch_size))
         epochs = max(settings.epochs, min(math.ceil(MIN_STEPS / steps), MAX_DEFAULT_EPOCHS))
         changes = {"epochs": epochs, "dev_every": math.ceil(epochs / MAX_DEV_SCORES)}
-    tokens = (token for lesson in lessons for row in kind.rows(lesson) for token in row)
+    tokens = (token for instance in instances for row in kind.rows(instance) for token in row)
     sample = list(itertools.islice(tokens, SAMPLED_TOKENS))
     cut = sum(len(parts) > 1 for parts in split(sample, settings.tokenizer))
     # As in segmented Chinese: raw text would come in tokens that the model never saw.

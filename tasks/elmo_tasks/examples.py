@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from elmo_tf.text.tokenizers import Token
 
 Span = tuple[int, int]  # The first token and the last.
@@ -15,14 +17,14 @@ class Tagged(NamedTuple):
 class Labelled(NamedTuple):
     tokens: list[str]
     label: str | None = None
-    probability: float | None = None  # Of a predicted label.
+    probabilities: np.ndarray | None = None  # In a prediction, one for each of the labels.
 
 
 class Pair(NamedTuple):
     premise: list[str]
     hypothesis: list[str]
     label: str | None = None
-    probability: float | None = None  # Of a predicted label.
+    probabilities: np.ndarray | None = None  # In a prediction, one for each of the labels.
 
 
 class Question(NamedTuple):

@@ -30,10 +30,10 @@ def export_task(
         tokens = tokens[:, :width]
         tokens = tf.where(tf.sequence_mask(lengths, width), tf.where(tokens == "", " ", tokens), "")
         # The LSTM needs a row and a step, so there is a spare one of each.
-        decided = model.decide(
+        decoded = model.decode(
             model({"text": Text(tf.pad(tokens, [[0, 1], [0, 1]], constant_values=""))})
         )
-        outputs = {name: values[:-1] for name, values in decided.items()}
+        outputs = {name: values[:-1] for name, values in decoded.items()}
         if task == "tagging":
             outputs = {"tags": outputs["tags"][:, :-1], "tokens": tokens}
         return outputs | {"sequence_len": lengths, "truncated": truncated}

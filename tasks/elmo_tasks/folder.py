@@ -9,15 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tasks.batches import plain_text
-from elmo_tasks.lexicon import Lexicon
+from elmo_tasks.batches import padded_tokens
 from elmo_tasks.models import MODELS
 from elmo_tasks.settings import Settings
 from elmo_tasks.task_model import TaskModel
-from elmo_tasks.words import Text, elmo_for
+from elmo_tasks.words import Lexicon, Text, elmo_for
 from elmo_tf.config import validated
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.options import check_version, read_json, write_json
@@ -31,13 +31,12 @@ def new_model(settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None) -
     model = MODELS[settings.task](settings, lexicon, elmo)
 
     def blank_text(rows: Sequence[list[str]]) -> Text:
-        tokens = plain_text(rows).tokens
+        tokens = padded_tokens(rows).tokens
         shape = (elmo.bilm.num_layers, *tokens.shape, elmo.bilm.dim) if elmo else (0,)
         return Text(tokens, tuple(np.zeros(shape, np.float32)))
 
-    model(
-        tf.nest.map_structure(tf.constant, model.batch([model.sample], blank_text))
-    )  # Makes the weights.
+    # The first call makes the weights.
+    model(tf.nest.map_structure(tf.constant, model.batch([model.sample], blank_text)))
     return model
 
 
@@ -73,7 +72,8 @@ def read_task(folder: Path) -> TaskModel:
             lexicon = Lexicon.model_validate_json(datasets.pop("lexicon")[()].tobytes())
         except (KeyError, ValueError):
             raise mismatch from None
-        model = new_model(settings, lexicon, elmo_for(settings, folder / BILM))
+        bilm = open_model(folder / BILM) if settings.elmo_places else None
+        model = new_model(settings, lexicon, elmo_for(settings, bilm))
         weights = _named_weights(model)
         if {n: d.shape for n, d in datasets.items()} != {n: w.shape for n, w in weights.items()}:
             raise mismatch
@@ -84,7 +84,7 @@ def read_task(folder: Path) -> TaskModel:
 
 def _named_weights(model: TaskModel) -> dict[str, keras.Variable]:
     """By their order, as Keras's own names depend on what else the process has made."""
-    return {f"{index}_{weight.name}": weight for index, weight in enumerate(model.own_weights())}
+    return {f"{index}_{weight.name}": weight for index, weight in enumerate(model.task_weights())}
 
 
 def _only_the_bilm(model: StoredModel) -> StoredModel:

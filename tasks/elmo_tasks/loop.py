@@ -1,7 +1,9 @@
 """The one training loop of all tasks."""
 
 import math
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,28 +11,62 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from elmo_tasks.batches import any_size, grouped, lengths_of
-from elmo_tasks.task_model import Batch, TaskModel, TextOf
+from elmo_tasks.batches import batch_signature, length_batches, lengths_of, text_ids
+from elmo_tasks.folder import write_task
+from elmo_tasks.predictor import Predictor
+from elmo_tasks.task_model import Batch, Featurizer, TaskModel
 from elmo_tf.errors import InputError
+from elmo_tf.formats.stored_model import StoredModel
 
 CLIP_NORM = 5.0
 WARMUP_SHARE = 0.05
-LENGTH_NOISE = 0.1  # Batches hold like lengths, but not the same examples in each epoch.
+LENGTH_NOISE = 0.1  # Batches hold similar lengths, but not the same examples in each epoch.
 
 
-def epochs(model: TaskModel, lessons: list[Any], text_of: TextOf) -> Iterator[float]:
+def fit(
+    model: TaskModel,
+    bilm: StoredModel | None,
+    splits: dict[str, list[Any]],
+    featurizers: dict[str, Featurizer],
+    folder: Path,
+) -> dict[str, Any]:
+    """Keeps the epoch that is best on dev, in `folder`, and scores only that one on test."""
+    settings, predictor = model.settings, Predictor(model)
+
+    def scores_on(name: str) -> dict[str, float]:
+        predicted = list(predictor.predict(splits[name], name, featurizers[name]))
+        return model.score(splits[name], predicted) | {"examples": len(predicted)}
+
+    history, best_scores, best_weights = [], {"score": -math.inf}, []
+    for epoch, loss in enumerate(_epochs(model, splits["train"], featurizers["train"]), 1):
+        if (settings.epochs - epoch) % settings.dev_every:
+            continue
+        scores = scores_on("dev")
+        history.append({"epoch": epoch, "loss": loss, "dev": scores["score"]})
+        print(f"Epoch {epoch}: loss {loss:.3f}, dev {scores['score']:.2f}", file=sys.stderr)
+        if scores["score"] >= best_scores["score"]:
+            best_scores, best_weights = scores, [w.numpy() for w in model.trainable_weights]
+            write_task(model, bilm, folder)
+    for weight, array in zip(model.trainable_weights, best_weights, strict=True):
+        weight.assign(array)
+    test = {"test": scores_on("test")} if "test" in splits else {}
+    return {"epochs": history, "dev": best_scores, **test}
+
+
+def _epochs(model: TaskModel, instances: list[Any], featurize: Featurizer) -> Iterator[float]:
     """Trains with Adam, and yields each epoch's mean loss. The rate rises, then falls to zero."""
     settings = model.settings
-    lengths = lengths_of(type(model), lessons, "the training data")
-    # Examples that begin with the same row, as the questions on a passage do, stay together.
-    firsts: dict[tuple[str, ...], int] = {}
-    kin = [firsts.setdefault(tuple(model.rows(one)[0]), len(firsts)) for one in lessons]
+    lengths = lengths_of(type(model), instances, "the training data")
+    # The questions on a passage share their noise, so that they come in one batch.
+    text_of_instance = text_ids(type(model), instances)
     random = np.random.default_rng(settings.seed)
 
     optimizer = keras.optimizers.Adam(settings.learning_rate, 0.9, 0.99, global_clipnorm=CLIP_NORM)
     optimizer.build(model.trainable_weights)
 
-    @tf.function(input_signature=[any_size(model.batch(lessons[:1], text_of))], autograph=False)
+    @tf.function(
+        input_signature=[batch_signature(model.batch(instances[:1], featurize))], autograph=False
+    )
     def step(batch: Batch) -> tf.Tensor:
         with tf.GradientTape() as tape:
             loss = model.objective(batch, model(batch, training=True)) + sum(model.losses)
@@ -40,14 +76,21 @@ def epochs(model: TaskModel, lessons: list[Any], text_of: TextOf) -> Iterator[fl
         return loss
 
     for epoch in range(settings.epochs):
-        noise = random.uniform(1 - LENGTH_NOISE, 1 + LENGTH_NOISE, len(firsts))[kin]
-        groups, losses = grouped(type(model), lengths, settings.batch_size, lengths * noise), []
+        noise = random.uniform(1 - LENGTH_NOISE, 1 + LENGTH_NOISE, max(text_of_instance) + 1)[
+            text_of_instance
+        ]
+        groups, losses = (
+            length_batches(type(model), lengths, settings.batch_size, lengths * noise),
+            [],
+        )
         order = tqdm(random.permutation(len(groups)), leave=False, disable=None, unit=" steps")
         for done, index in enumerate(order):
             progress = (epoch + (done + 0.5) / len(groups)) / settings.epochs
             share = min(progress / WARMUP_SHARE, (1 - progress) / (1 - WARMUP_SHARE))
             optimizer.learning_rate = share * settings.learning_rate
-            losses.append(float(step(model.batch([lessons[n] for n in groups[index]], text_of))))
+            losses.append(
+                float(step(model.batch([instances[n] for n in groups[index]], featurize)))
+            )
             if not math.isfinite(losses[-1]):
                 raise InputError(
                     f"The loss is not finite in epoch {epoch + 1}. Lower --learning-rate."

@@ -3,7 +3,7 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from seqscore.scoring import score_label_sequences
 
 from elmo_tasks.examples import Span
 
+MAX_DENSE_LABELS = 100  # A confusion matrix of more leaves out its zeros.
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -42,8 +43,7 @@ def tagging(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, floa
     """F1 over whole spans where the tags mark spans, else the share of right tags."""
     if list(map(len, gold)) != list(map(len, predicted)):
         raise ValueError("Each token needs one gold tag and one predicted tag.")
-    gold_tags = [tag for tags in gold for tag in tags]
-    predicted_tags = [tag for tags in predicted for tag in tags]
+    gold_tags, predicted_tags = _flat(gold), _flat(predicted)
     scores = accuracy(gold_tags, predicted_tags)
     if is_iob2(gold_tags) or is_iob2(predicted_tags):
         found, _ = score_label_sequences(
@@ -61,7 +61,9 @@ def _only_spans(sentences: list[list[str]]) -> list[list[str]]:
 
 def srl(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, float]:
     """F1 over arguments, given one list of tags for each predicate."""
-    return _matches(list(map(_arguments, gold)), list(map(_arguments, predicted)))
+    wanted, found = _located(_arguments, gold), _located(_arguments, predicted)
+    scores = _f1(len(wanted & found), len(wanted), len(found))
+    return {"score": scores["f1"]} | scores
 
 
 def _arguments(tags: list[str]) -> set[tuple[str, tuple[Span, ...]]]:
@@ -130,12 +132,61 @@ def _shared_mentions(key: list[list[Span]], response: list[list[Span]]) -> np.nd
     return shared
 
 
-def _matches(gold: Sequence[set[Any]], predicted: Sequence[set[Any]]) -> dict[str, float]:
-    right = sum(len(wanted & found) for wanted, found in zip(gold, predicted, strict=True))
-    precision = _percent(right, sum(map(len, predicted)))
-    recall = _percent(right, sum(map(len, gold)))
-    f1 = _harmonic_mean(precision, recall)
-    return {"score": f1, "f1": f1, "precision": precision, "recall": recall}
+def by_label(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
+    """Each label's scores, and a confusion matrix."""
+    items = ({(label, at) for at, label in enumerate(labels)} for labels in (gold, predicted))
+    return _by_class(*items) | _confusion(gold, predicted)
+
+
+def by_tag(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, Any]:
+    """Scores for each type of span, or else for each tag. The confusion matrix is of tags."""
+    gold_tags, predicted_tags = _flat(gold), _flat(predicted)
+    if not (is_iob2(gold_tags) or is_iob2(predicted_tags)):
+        return by_label(gold_tags, predicted_tags)
+    classes = _by_class(_located(spans, gold), _located(spans, predicted))
+    return classes | _confusion(gold_tags, predicted_tags)
+
+
+def by_role(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, Any]:
+    classes = _by_class(_located(_arguments, gold), _located(_arguments, predicted))
+    return classes | _confusion(_flat(gold), _flat(predicted))
+
+
+def _by_class(gold: set[tuple], predicted: set[tuple]) -> dict[str, Any]:
+    """An item is its class, followed by its place."""
+    right, wanted, found = (
+        Counter(item[0] for item in items) for items in (gold & predicted, gold, predicted)
+    )
+    classes = {
+        name: _f1(right[name], wanted[name], found[name]) | {"support": wanted[name]}
+        for name in sorted(wanted | found)
+    }
+    macro_f1 = sum(scores["f1"] for scores in classes.values()) / max(1, len(classes))
+    return {"macro_f1": macro_f1, "classes": classes}
+
+
+def _confusion(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
+    """`confusion[gold label][predicted label]` is a count."""
+    labels = sorted({*gold, *predicted})
+    zeros = dict.fromkeys(labels if len(labels) <= MAX_DENSE_LABELS else [], 0)
+    matrix = {label: dict(zeros) for label in labels}
+    for (label, guess), count in Counter(zip(gold, predicted, strict=True)).items():
+        matrix[label][guess] = count
+    return {"confusion": matrix}
+
+
+def _located(find: Callable[[list[str]], Iterable[tuple]], rows: list[list[str]]) -> set[tuple]:
+    """What `find` gives for each row of tags, followed by the row's number."""
+    return {(*item, number) for number, tags in enumerate(rows) for item in find(tags)}
+
+
+def _flat(rows: list[list[str]]) -> list[str]:
+    return [tag for tags in rows for tag in tags]
+
+
+def _f1(right: int, wanted: int, found: int) -> dict[str, float]:
+    precision, recall = _percent(right, found), _percent(right, wanted)
+    return {"precision": precision, "recall": recall, "f1": _harmonic_mean(precision, recall)}
 
 
 def _percent(part: float, whole: float) -> float:

@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tasks.lexicon import Lexicon
 from elmo_tasks.settings import Settings
-from elmo_tasks.words import Text, WordEncoder
+from elmo_tasks.words import Lexicon, Text, WordEncoder
 
 Batch = dict[str, Any]
 Outputs = dict[str, Any]
-TextOf = Callable[[Sequence[list[str]]], Text]  # Pads rows of tokens, and adds their cached layers.
+Featurizer = Callable[
+    [Sequence[list[str]]], Text
+]  # Pads rows of tokens, and adds their cached layers.
 
 
 class TaskModel(keras.Model):
@@ -28,6 +29,9 @@ class TaskModel(keras.Model):
     max_position_pairs: ClassVar[int] = 20_000_000  # Of a batch: its rows times its width squared.
     drops_encoded: ClassVar[bool] = False  # Whether dropout follows the encoder, so it needs none.
     sample: ClassVar[Any]  # Any example, from which the layers learn their sizes.
+    json_fields: ClassVar[
+        dict[str, type]
+    ]  # What `as_json` gives, in the order of a table's columns.
 
     def __init__(self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None) -> None:
         super().__init__()
@@ -50,22 +54,22 @@ class TaskModel(keras.Model):
         return []
 
     @staticmethod
-    def lessons(example: Any) -> list[Any]:
-        """What the model is trained on, for this example."""
+    def training_instances(example: Any) -> list[Any]:
+        """What the model is trained on: the example itself, parts of it, or nothing."""
         return [example]
 
-    def batch(self, examples: list[Any], text_of: TextOf) -> Batch:
+    def batch(self, examples: list[Any], featurize: Featurizer) -> Batch:
         """The inputs and, for labelled examples, the targets."""
         raise NotImplementedError
 
     def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
         raise NotImplementedError
 
-    def decide(self, outputs: Outputs) -> Outputs:
+    def decode(self, outputs: Outputs) -> Outputs:
         """The part of decoding that runs in the graph."""
         return outputs
 
-    def predictions(self, examples: list[Any], decided: Outputs) -> list[Any]:
+    def predictions(self, examples: list[Any], decoded: Outputs) -> list[Any]:
         raise NotImplementedError
 
     @staticmethod
@@ -73,14 +77,18 @@ class TaskModel(keras.Model):
         raise NotImplementedError
 
     @staticmethod
-    def as_json(prediction: Any) -> dict[str, Any]:
-        return prediction._asdict()
+    def class_scores(gold: list[Any], predicted: list[Any]) -> dict[str, Any]:
+        """Scores for each class and a confusion matrix, where the task has classes."""
+        return {}
+
+    def as_json(self, prediction: Any) -> dict[str, Any]:
+        raise NotImplementedError
 
     def label_ids(self, labels: Sequence[str | None]) -> list[int]:
         """A label that training never saw gets any id: only the loss reads these."""
         return [self._label_ids.get(label or "", 0) for label in labels]
 
-    def own_weights(self) -> list[keras.Variable]:
+    def task_weights(self) -> list[keras.Variable]:
         """All but the biLM's."""
         frozen = set(map(id, self.encoder.elmo.bilm.weights if self.encoder.elmo else []))
         return [weight for weight in self.weights if id(weight) not in frozen]

@@ -1,11 +1,13 @@
-"""From a task's files to its trained folder and its results."""
+"""From a task's examples to its trained folder and its results."""
 
 import contextlib
 import dataclasses
 import math
+import os
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,95 +16,102 @@ import keras
 import numpy as np
 
 from elmo_tasks import loop
+from elmo_tasks.arguments import (
+    READING_KEYWORDS,
+    Source,
+    as_file,
+    checked_keywords,
+    reading_options,
+)
 from elmo_tasks.baselines import BASELINES
-from elmo_tasks.batches import cached_text, plain_text
+from elmo_tasks.batches import cached_featurizer, padded_tokens
 from elmo_tasks.data import read_labelled
-from elmo_tasks.defaults import fitted, settings_for
-from elmo_tasks.folder import RESULTS, new_model, write_task, write_versioned
-from elmo_tasks.lexicon import Lexicon, repeated_words
+from elmo_tasks.defaults import fitted_to_data, settings_for
+from elmo_tasks.folder import RESULTS, new_model, write_versioned
 from elmo_tasks.models import MODELS
-from elmo_tasks.predictor import Predictor
 from elmo_tasks.settings import Settings
-from elmo_tasks.task_model import TaskModel, TextOf
-from elmo_tasks.words import elmo_for
+from elmo_tasks.splits import check_labels, hold_out, labels_of, sample
+from elmo_tasks.task_model import Featurizer, TaskModel
+from elmo_tasks.words import Lexicon, elmo_for, repeated_words
 from elmo_tf import Embedder
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import remove_abandoned, scratch_folder
-from elmo_tf.formats.handles import open_model
+from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.word_vectors import read_word_vectors
+from elmo_tf.formats.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.text.read_options import ReadOptions
+
+Splits = dict[str, list[Any]]  # The examples of train, dev and perhaps test.
 
 # Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
 COMMON_PRETRAINED_WORDS = 200_000
+KEYWORDS = {*Settings.model_fields, *READING_KEYWORDS} - {"task"}
 
 
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """What `elmo-tf task train` was asked to do."""
+def train(
+    task: str,
+    train: Source,
+    output: str | os.PathLike,
+    *,
+    dev: Source | None = None,
+    test: Source | None = None,
+    model: Handle | None = None,
+    vectors: str | os.PathLike | None = None,
+    cache: str | os.PathLike | None = None,
+    **keywords: Any,
+) -> dict[str, Any]:
+    """Does what `elmo-tf task train` does, and returns the results that it prints.
 
-    files: dict[str, str]  # train, dev, and perhaps test
-    output: Path
-    choices: dict[str, Any]  # Of `Settings`.
-    model: str | None = None
-    vectors: str | None = None
-    cache: Path | None = None
-    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
-
-
-def train(job: Job) -> dict[str, Any]:
-    """Keeps the epoch that is best on dev, and scores only that one on test."""
-    started = time.monotonic()
-    _check_is_free(job.output)
-    bilm = None if job.choices.get("elmo") == "none" else open_model(job.model)
-    settings = settings_for(job.choices, bilm)
+    Args:
+        task: `"tagging"`, `"classification"`, `"entailment"`, `"qa"`, `"srl"` or `"coref"`.
+        train: A file's path, or examples: tuples such as `(text, label)`, dicts, or a pandas frame.
+        output: A new folder, which `elmo_tasks.load` opens.
+        dev: Chooses the best epoch. By default, a tenth of `train` is held out for it.
+        test: Is scored once, with that epoch.
+        model: The biLM, by default the bundled one.
+        vectors: A file of pretrained word vectors.
+        cache: A folder that keeps the biLM's layers for later runs on the same data.
+        keywords: The command's other flags, such as `epochs=3` or `text_column="review"`.
+    """
+    started, folder = time.monotonic(), local_path(output)
+    choices = checked_keywords(keywords, KEYWORDS) | {"task": task}
+    if model and holds_word_vectors(model):  # They stand in for ELMo, as they do in `probe`.
+        if vectors or choices.get("elmo", "none") != "none":
+            raise InputError(f"{model} holds word vectors, not a biLM. Name it with --vectors.")
+        choices, vectors = choices | {"elmo": "none"}, model
+    _check_is_free(folder)
+    bilm = None if choices.get("elmo") == "none" else open_model(model)
+    settings = settings_for(choices, bilm)
     kind = MODELS[settings.task]
-    held_out = dataclasses.replace(job.reading, phrases=False)
-    splits = {
-        name: read_labelled(path, settings, job.reading if name == "train" else held_out)
-        for name, path in job.files.items()
-    }
-    examples = _fraction(splits.pop("train"), settings)
-    lessons = [lesson for one in examples for lesson in kind.lessons(one) if any(kind.rows(lesson))]
-    if not lessons:
-        raise InputError(f"{job.files['train']} has no example to learn from.")
-    settings = fitted(settings, job.choices, lessons)
+
+    sources = {"train": train, "dev": dev, "test": test}
+    scored, held_out = _read_splits(sources, settings, reading_options(choices))
+    examples = sample(scored.pop("train"), settings.train_fraction, settings.seed)
+    instances = [i for one in examples for i in kind.training_instances(one) if any(kind.rows(i))]
+    if not instances:
+        raise InputError("The training data has no example to learn from.")
+    settings = fitted_to_data(settings, choices, instances)
     keras.utils.set_random_seed(settings.seed)
-    model = _untrained(job, settings, examples, splits["dev"])
+    network = _untrained(settings, bilm, vectors, examples, scored["dev"])
 
-    predictor, history, best = Predictor(model), [], []
-    with _cache_folder(job) if bilm else contextlib.nullcontext(job.output) as folder:
-        text_of = _texts(kind, bilm, job, {"train": lessons, **splits}, folder)
-        dev: dict[str, float] = {"score": -math.inf}
-        for number, loss in enumerate(loop.epochs(model, lessons, text_of["train"]), 1):
-            if (settings.epochs - number) % settings.dev_every:
-                continue
-            scores = predictor.evaluate(splits["dev"], job.files["dev"], text_of["dev"])
-            history.append({"epoch": number, "loss": loss, "dev": scores["score"]})
-            print(f"Epoch {number}: loss {loss:.3f}, dev {scores['score']:.2f}", file=sys.stderr)
-            if scores["score"] >= dev["score"]:
-                dev, best = scores, [weight.numpy() for weight in model.trainable_weights]
-                write_task(model, bilm, job.output)
-        for weight, array in zip(model.trainable_weights, best, strict=True):
-            weight.assign(array)
-        scored = {"dev": dev}
-        if "test" in splits:
-            scored["test"] = predictor.evaluate(splits["test"], job.files["test"], text_of["test"])
-
+    splits = {"train": instances, **scored}
+    with _featurizers(kind, bilm, str(model), splits, cache, folder) as featurizers:
+        history_and_scores = loop.fit(network, bilm, splits, featurizers, folder)
     results = {
         "settings": settings.model_dump(),
         "train_examples": len(examples),
-        "trained_parameters": sum(math.prod(w.shape) for w in model.trainable_weights),
-        "epochs": history,
-        **scored,
+        **({"held_out_examples": held_out} if dev is None else {}),
+        "trained_parameters": sum(math.prod(w.shape) for w in network.trainable_weights),
+        **history_and_scores,
         "baseline": {
             name: kind.score(gold, BASELINES[settings.task](examples, gold))["score"]
-            for name, gold in splits.items()
+            for name, gold in scored.items()
         },
-        "layer_weights": model.encoder.layer_weights(),
+        "layer_weights": network.encoder.layer_weights(),
         "seconds": round(time.monotonic() - started, 1),
     }
-    write_versioned(results, job.output / RESULTS)
+    write_versioned(results, folder / RESULTS)
     return results
 
 
@@ -117,15 +126,45 @@ def _check_is_free(folder: Path) -> None:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
 
 
-def _fraction(examples: list[Any], settings: Settings) -> list[Any]:
-    count = max(1, round(settings.train_fraction * len(examples)))
-    chosen = np.random.default_rng(settings.seed).permutation(len(examples))[:count]
-    return [examples[number] for number in sorted(chosen)]
+def _read_splits(
+    sources: dict[str, Source | None], settings: Settings, reading: ReadOptions
+) -> tuple[Splits, int]:
+    """Returns the splits, and how many of train's examples were held out as dev."""
+    if reading.phrases and sources["dev"] is None:
+        raise InputError("--phrases would train on parts of held-out sentences. Give --dev too.")
+    kind, splits = MODELS[settings.task], Splits()
+    for name, source in sources.items():
+        if source is None and name != "train":
+            continue
+        options = dataclasses.replace(reading, phrases=reading.phrases and name == "train")
+        with as_file(source, settings.task, options, name, labelled=True) as (path, options):
+            splits[name] = read_labelled(path, settings, options)
+        check_labels(labels_of(kind, splits[name]), labels_of(kind, splits["train"]), name)
+    if "dev" in splits:
+        return splits, 0
+    splits["train"], dev = hold_out(kind, splits["train"], settings.seed)
+    if dev:
+        total = len(dev) + len(splits["train"])
+        print(f"Holding out {len(dev):,} of {total:,} examples as dev", file=sys.stderr)
+    else:
+        warnings.warn(
+            "The training data is too small to hold any out, so the dev score is on the very "
+            "examples that are trained on. Give --dev for a fair one.",
+            ElmoWarning,
+            stacklevel=3,
+        )
+    return splits | {"dev": dev or splits["train"]}, len(dev)
 
 
-def _untrained(job: Job, settings: Settings, train: list[Any], dev: list[Any]) -> TaskModel:
+def _untrained(
+    settings: Settings,
+    bilm: StoredModel | None,
+    vectors: str | os.PathLike | None,
+    train: list[Any],
+    dev: list[Any],
+) -> TaskModel:
     kind = MODELS[settings.task]
-    labels = sorted({label for example in train for label in kind.labels_in(example)})
+    labels = labels_of(kind, train)
     if not kind.min_labels <= len(labels) <= kind.max_labels:
         raise InputError(
             f"The training data has {len(labels):,} distinct labels, and this task needs from "
@@ -135,49 +174,53 @@ def _untrained(job: Job, settings: Settings, train: list[Any], dev: list[Any]) -
     rows = dict.fromkeys(tuple(row) for example in train for row in kind.rows(example))
     words: list[str] = []
     matrix = np.zeros((0, 0), np.float32)
-    if job.vectors:
+    if vectors:
         tokens = {token for one in train + dev for row in kind.rows(one) for token in row}
-        words, matrix = _pretrained(job.vectors, tokens | {token.lower() for token in tokens})
+        words, matrix = _pretrained(vectors, tokens | {token.lower() for token in tokens})
     lexicon = Lexicon(
         labels=labels,
         learned_words=repeated_words(rows),
         pretrained_words=words,
         pretrained_dim=matrix.shape[1],
     )
-    model = new_model(settings, lexicon, elmo_for(settings, job.model))
+    model = new_model(settings, lexicon, elmo_for(settings, bilm))
     if words:
         model.encoder.pretrained.assign(np.pad(matrix, [(1, 0), (0, 0)]))
     return model
 
 
-def _pretrained(path: str, needed: set[str]) -> tuple[list[str], np.ndarray]:
+def _pretrained(path: str | os.PathLike, needed: set[str]) -> tuple[list[str], np.ndarray]:
     vectors = read_word_vectors(path)
     kept = [n for n, w in enumerate(vectors.words) if n < COMMON_PRETRAINED_WORDS or w in needed]
     return [vectors.words[number] for number in kept], vectors.matrix[kept]
 
 
 @contextlib.contextmanager
-def _cache_folder(job: Job) -> Iterator[Path]:
-    """By default beside the output, as the system's temporary folder is often small."""
+def _featurizers(
+    kind: type[TaskModel],
+    bilm: StoredModel | None,
+    name: str,
+    splits: Splits,
+    cache: str | os.PathLike | None,
+    output: Path,
+) -> Iterator[dict[str, Featurizer]]:
+    """By default the layers lie beside the output, as the system's temporary folder is small."""
+    if bilm is None:
+        yield dict.fromkeys(splits, padded_tokens)
+        return
     with contextlib.ExitStack() as stack:
         try:
-            folder = job.cache or stack.enter_context(scratch_folder(job.output.parent))
+            folder = (
+                local_path(cache) if cache else stack.enter_context(scratch_folder(output.parent))
+            )
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from None
-        yield folder
-
-
-def _texts(
-    kind: type[TaskModel], bilm: StoredModel | None, job: Job, splits: dict[str, list], folder: Path
-) -> dict[str, TextOf]:
-    if bilm is None:
-        return dict.fromkeys(splits, plain_text)
-    print("Running the biLM once over the data", file=sys.stderr)
-    embedder = Embedder(bilm)
-    return {
-        name: cached_text(
-            embedder, str(job.model), (row for one in examples for row in kind.rows(one)), folder
-        )
-        for name, examples in splits.items()
-    }
+        print("Running the biLM once over the data", file=sys.stderr)
+        embedder = Embedder(bilm)
+        yield {
+            split: cached_featurizer(
+                embedder, name, (row for one in examples for row in kind.rows(one)), folder
+            )
+            for split, examples in splits.items()
+        }

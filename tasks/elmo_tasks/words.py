@@ -1,17 +1,52 @@
 """How every task represents its words, and where it adds ELMo: section 3.3 of the paper."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
+from pydantic import Field
 
 import elmo_tf
-from elmo_tasks.attention import IMPOSSIBLE
-from elmo_tasks.lexicon import Lexicon, lower, numbered
-from elmo_tasks.recurrent import BiLSTM
+from elmo_tasks.layers import IMPOSSIBLE, BiLSTM
 from elmo_tasks.settings import Settings
-from elmo_tf.formats.handles import Handle
+from elmo_tf.config import Section
+from elmo_tf.formats.stored_model import StoredModel
+
+MAX_LEARNED_WORDS = 100_000
+
+
+class Lexicon(Section):
+    """The labels that a model can give, and the words that it has vectors for."""
+
+    labels: list[str]
+    learned_words: list[str]  # In lower case.
+    pretrained_words: list[str]
+    pretrained_dim: Annotated[int, Field(ge=0, le=65_536)]
+
+
+def lower(tokens: tf.Tensor) -> tf.Tensor:
+    """Python's `lower` differs for some letters, and an exported graph has only this one."""
+    return tf.strings.lower(tokens, encoding="utf-8")
+
+
+def repeated_words(rows: Iterable[Iterable[str]]) -> list[str]:
+    """Words that come only once are left out, so that the unknown word's vector is trained."""
+    written = Counter(token for row in rows for token in row)
+    counts: Counter[str] = Counter()
+    lowered = lower(tf.constant(list(written), tf.string)).numpy()
+    for word, count in zip(lowered, written.values(), strict=True):
+        counts[word.decode()] += count
+    return [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]
+
+
+def lookup_table(words: list[str]) -> tf.lookup.StaticHashTable:
+    """Numbers the words from 1. Any other gets 0."""
+    keys = tf.constant(["", *words])
+    initialiser = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(keys), dtype=tf.int64))
+    return tf.lookup.StaticHashTable(initialiser, 0)
 
 
 class Text(NamedTuple):
@@ -24,13 +59,13 @@ class Encoded(NamedTuple):
     mask: tf.Tensor  # [B, T]
 
 
-def elmo_for(settings: Settings, model: Handle | None) -> elmo_tf.Elmo | None:
+def elmo_for(settings: Settings, bilm: StoredModel | None) -> elmo_tf.Elmo | None:
     """One frozen biLM, with a mix for each place where ELMo joins."""
-    if not settings.elmo_places:
+    if bilm is None:
         return None
     is_top = settings.elmo == "top"
-    elmo = elmo_tf.Elmo.from_preset(
-        model,
+    elmo = elmo_tf.Elmo(
+        bilm.build_bilm(),
         num_outputs=len(settings.elmo_places),
         l2=0.0 if is_top else settings.l2,
         layer_norm=settings.layer_norm,
@@ -58,13 +93,13 @@ class WordEncoder(keras.layers.Layer):
         super().__init__()
         self.drops_output, self.embedding_scale = drops_output, settings.embedding_scale
         self.elmo, self.elmo_places = elmo, settings.elmo_places
-        self.learned_ids = numbered(lexicon.learned_words)
+        self.learned_ids = lookup_table(lexicon.learned_words)
         self.learned = keras.layers.Embedding(
             len(lexicon.learned_words) + 1, settings.embedding_dim
         )
         # Hiding whole words teaches the model to read spelling and context.
         self.word_dropout = keras.layers.Dropout(settings.dropout, noise_shape=(None, 1))
-        self.pretrained_ids = numbered(lexicon.pretrained_words)
+        self.pretrained_ids = lookup_table(lexicon.pretrained_words)
         self.pretrained = self.add_weight(
             (len(lexicon.pretrained_words) + 1, max(1, lexicon.pretrained_dim)),
             "zeros",

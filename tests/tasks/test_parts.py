@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from elmo_tasks import batches, crf
 from elmo_tasks.baselines import BASELINES
-from elmo_tasks.defaults import fitted, settings_for
+from elmo_tasks.defaults import fitted_to_data, settings_for
 from elmo_tasks.examples import Document, Tagged
+from elmo_tasks.layers import BiLSTM
 from elmo_tasks.models.coref import TOKENS_PER_ROW, SpanRanker
 from elmo_tasks.models.tagging import Tagger
-from elmo_tasks.recurrent import BiLSTM
 from tests.support import assert_close
 
 LABELS = ["B-X", "B-Y", "I-X", "O"]
@@ -68,7 +68,7 @@ def test_the_bilstm_and_its_gradient_against_that_of_keras():
 
 @given(st.lists(st.integers(0, 12_000), max_size=40), st.integers(1, 9))
 def test_batches_hold_each_example_once_and_are_bounded(lengths, size):
-    groups = batches.grouped(Tagger, lengths, size, lengths)
+    groups = batches.length_batches(Tagger, lengths, size, lengths)
     assert sorted(itertools.chain(*groups)) == list(range(len(lengths)))
     for group in groups:
         positions = len(group) * max(lengths[number] for number in group)
@@ -80,7 +80,10 @@ def test_the_parts_and_the_rows_of_a_document_keep_its_tokens_and_mentions():
     document = Document("", [tokens[:300], tokens[300:310], tokens[310:]], [[(5, 6), (320, 322)]])
     rows = SpanRanker.rows(document)
     assert list(itertools.chain(*rows)) == tokens and max(map(len, rows)) == TOKENS_PER_ROW
-    assert [part.clusters for part in SpanRanker.lessons(document)] == [[[(5, 6)]], [[(10, 12)]]]
+    assert [part.clusters for part in SpanRanker.training_instances(document)] == [
+        [[(5, 6)]],
+        [[(10, 12)]],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_the_parts_and_the_rows_of_a_document_keep_its_tokens_and_mentions():
 )
 def test_defaults_fit_the_data_and_yield_to_flags(tokens, count, choices, expected):
     choices = {"task": "tagging", **choices}
-    settings = fitted(settings_for(choices, None), choices, [Tagged(tokens)] * count)
+    settings = fitted_to_data(settings_for(choices, None), choices, [Tagged(tokens)] * count)
     assert (settings.epochs, settings.dev_every, settings.tokenizer) == expected
 
 

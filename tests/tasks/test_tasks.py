@@ -17,7 +17,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 from elmo_cli.main import build_parser
 from elmo_cli.task import TASKS
 from elmo_serving.server import Server
-from elmo_tasks.batches import plain_text
+from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
 from tests.serving.test_export import run_in_cpp
@@ -75,7 +75,9 @@ def test_it_learns_and_scores_the_same_once_reloaded(task, trained, cli):
     assert results["test"]["score"] >= 95
     assert results["dev"]["score"] == max(epoch["dev"] for epoch in results["epochs"])
     printed = json.loads(cli("task", "evaluate", folder, folder.parent / "test").out)
+    by_class = {name: printed.pop(name, None) for name in ("macro_f1", "classes", "confusion")}
     assert printed == pytest.approx({"task": task, **results["test"]})
+    assert all(by_class.values()) == (task not in ("qa", "coref"))
 
 
 @pytest.mark.parametrize("task", sorted(set(TASKS) - {"coref"}))
@@ -86,15 +88,15 @@ def test_an_example_is_untouched_by_the_padding_and_the_others_in_its_batch(task
 
     def outputs(some):
         # Random layers in the padding, where a cache has zeros.
-        def text_of(rows):
-            tokens = plain_text(rows).tokens
+        def featurize(rows):
+            tokens = padded_tokens(rows).tokens
             layers = np.random.default_rng(0).normal(
                 size=(3, *tokens.shape, model.encoder.elmo.bilm.dim)
             )
             layers[:, tokens != ""] = np.cos(np.arange(layers.shape[-1]))
-            return plain_text(rows)._replace(layers=tuple(layers.astype("f")))
+            return padded_tokens(rows)._replace(layers=tuple(layers.astype("f")))
 
-        return model(tf.nest.map_structure(tf.constant, model.batch(some, text_of)))
+        return model(tf.nest.map_structure(tf.constant, model.batch(some, featurize)))
 
     alone, together = outputs(examples[:1]), outputs([examples[0], examples[-1]])
     for name in {"scores", "logits", "start", "end"} & set(alone):
@@ -106,7 +108,7 @@ def test_tagging_raw_text(trained, cli):
     first, blank = predict(cli, trained("tagging"), "today Bo likes New York.\n\n")
     assert first["tags"] == ["O", "B-PER", "O", "B-LOC", "I-LOC", "O"]
     assert first["spans"] == [span(1, 2, label="PER"), span(3, 5, label="LOC")]
-    assert blank == {"tokens": [], "tags": [], "spans": []}
+    assert blank == {"key": "1", "tokens": [], "tags": [], "spans": []}
 
 
 def test_batches_of_no_tokens_and_of_one(trained, cli):
@@ -118,7 +120,11 @@ def test_classifying_raw_text(trained, cli):
     found = predict(cli, trained("classification"), "Bo loves Rome.\n\nAda hates Oslo, so.\n")
     assert len(found[2]["tokens"]) == 6  # Not a table, though training named a column.
     assert [found[0]["label"], found[2]["label"]] == ["good", "bad"]
-    assert all(0.5 <= line["probability"] <= 1 for line in found)
+    assert all(0.5 <= line["probability"] <= 1 for line in found[::2])
+    assert found[0]["probabilities"]["good"] == found[0]["probability"]
+    assert sum(found[0]["probabilities"].values()) == pytest.approx(1, abs=1e-4)
+    no_label = {"label": None, "probability": None, "probabilities": None}
+    assert found[1] == {"key": "1", "tokens": [], **no_label}
 
 
 def test_entailment_of_raw_pairs(trained, cli):
@@ -130,8 +136,8 @@ def test_answers_are_cut_from_the_context_as_it_was_written(trained, cli):
     asked = [{"context": "Bo likes New  York.", "question": "Where is it?", "id": "q"}]
     asked.append({"context": "", "question": "Who?", "id": "empty"})
     assert predict(cli, trained("qa"), "\n".join(map(json.dumps, asked))) == [
-        {"id": "q", "answer": "New  York", "start": 9, "end": 18},
-        {"id": "empty", "answer": "", "start": 0, "end": 0},
+        {"key": "q", "id": "q", "answer": "New  York", "start": 9, "end": 18},
+        {"key": "empty", "id": "empty", "answer": "", "start": 0, "end": 0},
     ]
 
 

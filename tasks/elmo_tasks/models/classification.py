@@ -6,11 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tasks.attention import attend, compared, max_pooled, mean_pooled
 from elmo_tasks.examples import Labelled
+from elmo_tasks.layers import BiLSTM, attend, compared, max_pooled, mean_pooled
 from elmo_tasks.models.one_label import OneLabelModel
-from elmo_tasks.recurrent import BiLSTM
-from elmo_tasks.task_model import Batch, Outputs, TextOf
+from elmo_tasks.task_model import Batch, Featurizer, Outputs
 
 
 class BiattentiveClassifier(OneLabelModel):
@@ -21,6 +20,7 @@ class BiattentiveClassifier(OneLabelModel):
         "embedding_scale": 10,
     }
     sample = Labelled(["a"])
+    json_fields: ClassVar[dict[str, type]] = OneLabelModel.json_fields | {"tokens": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(2 * units, "relu")
@@ -45,8 +45,8 @@ class BiattentiveClassifier(OneLabelModel):
         features = self.dropout(tf.concat(pooled, axis=-1), training=training)
         return {"logits": self.logits(self.hidden(features))}
 
-    def batch(self, examples: list[Labelled], text_of: TextOf) -> Batch:
+    def batch(self, examples: list[Labelled], featurize: Featurizer) -> Batch:
         return {
-            "text": text_of([example.tokens for example in examples]),
+            "text": featurize([example.tokens for example in examples]),
             "labels": np.array(self.label_ids([example.label for example in examples])),
         }

@@ -11,16 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tasks import metrics
-from elmo_tasks.attention import masked
 from elmo_tasks.examples import Document, Span
-from elmo_tasks.lexicon import lower
+from elmo_tasks.layers import masked
 from elmo_tasks.models.tagging import span_as_json
-from elmo_tasks.task_model import Batch, Outputs, TaskModel, TextOf
+from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel
+from elmo_tasks.words import lower
 from elmo_tf.text.sentences import chunks
 
 MAX_WIDTH, MAX_ANTECEDENTS, MENTIONS_PER_TOKEN = 16, 100, 0.25
 TOKENS_PER_ROW = 80  # Sentences are packed into rows, or most of a batch would be padding.
-TOKENS_PER_LESSON = 500
+TOKENS_PER_SEGMENT = 500
 SINGLETON = "singleton"  # The only label: the training data marks mentions that have no link.
 
 
@@ -31,6 +31,7 @@ class SpanRanker(TaskModel):
     max_batch_size = 1
     drops_encoded = True
     sample = Document("", [["a"]])
+    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "clusters": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.dropout = keras.layers.Dropout(dropout)
@@ -58,10 +59,11 @@ class SpanRanker(TaskModel):
         links, earlier = self._link_scores(mentions, tf.gather(words, ends))
 
         own = tf.gather_nd(scores, kept)
-        # A mention that is sure gains nothing more, and one that is not holds its links back.
-        doubt = tf.math.log_sigmoid(own)
+        # A link scores less by how unlikely each of its two spans is to be a mention.
+        log_p_mention = tf.math.log_sigmoid(own)
         links = masked(
-            links + doubt[:, None] + tf.gather(doubt, tf.maximum(earlier, 0)), earlier >= 0
+            links + log_p_mention[:, None] + tf.gather(log_p_mention, tf.maximum(earlier, 0)),
+            earlier >= 0,
         )
         no_link = tf.zeros_like(own)[:, None]
         return {
@@ -100,7 +102,7 @@ class SpanRanker(TaskModel):
         return self.pair_score(tf.nn.relu(hidden))[:, :, 0], earlier
 
     def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
-        """The likelihood of any right link. Mentions are taught too, which is far quicker."""
+        """The likelihood of any right link. A loss on mentions makes it learn far sooner."""
         clusters, earlier = tf.gather_nd(batch["clusters"], outputs["kept"]), outputs["earlier"]
         right = clusters[:, None] == tf.gather(clusters, tf.maximum(earlier, 0))
         right &= (clusters[:, None] > 0) & (earlier >= 0)
@@ -109,7 +111,7 @@ class SpanRanker(TaskModel):
         mentions = tf.nn.sigmoid_cross_entropy_with_logits(
             tf.cast(batch["clusters"] > 0, tf.float32), outputs["span_scores"]
         )
-        return (tf.reduce_sum(mentions) - tf.reduce_sum(links)) / TOKENS_PER_LESSON
+        return (tf.reduce_sum(mentions) - tf.reduce_sum(links)) / TOKENS_PER_SEGMENT
 
     @staticmethod
     def rows(example: Document) -> list[list[str]]:
@@ -126,10 +128,10 @@ class SpanRanker(TaskModel):
         return [SINGLETON for cluster in example.clusters or [] if len(cluster) == 1]
 
     @staticmethod
-    def lessons(example: Document) -> list[Document]:
-        """Parts of the document, which give more steps for the same work."""
+    def training_instances(example: Document) -> list[Document]:
+        """Segments of the document, which give more training steps for the same work."""
         parts, start = [], 0
-        for sentences in chunks(example.sentences, TOKENS_PER_LESSON, len, TOKENS_PER_LESSON):
+        for sentences in chunks(example.sentences, TOKENS_PER_SEGMENT, len, TOKENS_PER_SEGMENT):
             end = start + sum(map(len, sentences))
             clusters = [
                 [(a - start, b - start) for a, b in cluster if start <= a and b < end]
@@ -139,7 +141,7 @@ class SpanRanker(TaskModel):
             start = end
         return parts
 
-    def batch(self, examples: list[Document], text_of: TextOf) -> Batch:
+    def batch(self, examples: list[Document], featurize: Featurizer) -> Batch:
         (document,) = examples
         # An empty document stands as one token, whose mentions `predictions` drops.
         lengths = [len(sentence) for sentence in document.sentences if sentence] or [1]
@@ -150,21 +152,21 @@ class SpanRanker(TaskModel):
             for first, last in cluster:
                 if last - first < MAX_WIDTH:
                     clusters[first, last - first] = number
-        text = text_of(self.rows(document) or [["."]])
+        text = featurize(self.rows(document) or [["."]])
         return {"text": text, "is_span": is_span, "clusters": clusters * is_span}
 
-    def predictions(self, examples: list[Document], decided: Outputs) -> list[Document]:
+    def predictions(self, examples: list[Document], decoded: Outputs) -> list[Document]:
         (document,) = examples
         cluster_of: list[list[Span]] = []
         clusters: list[tuple[list[Span], bool]] = []
-        for index, (first, width) in enumerate(decided["kept"].tolist()):
-            link = decided["links"][index].argmax()
+        for index, (first, width) in enumerate(decoded["kept"].tolist()):
+            link = decoded["links"][index].argmax()
             cluster_of.append(cluster_of[index - link] if link else [])
             cluster_of[index].append((first, first + width))
             if not link:
                 stands_alone = SINGLETON in self.lexicon.labels
                 clusters.append(
-                    (cluster_of[index], stands_alone and decided["mention_scores"][index] > 0)
+                    (cluster_of[index], stands_alone and decoded["mention_scores"][index] > 0)
                 )
         found = [cluster for cluster, may_be_alone in clusters if may_be_alone or len(cluster) > 1]
         return [document._replace(clusters=found if any(document.sentences) else [])]
@@ -173,8 +175,7 @@ class SpanRanker(TaskModel):
     def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
         return metrics.coref([one.clusters for one in gold], [one.clusters for one in predicted])
 
-    @staticmethod
-    def as_json(prediction: Any) -> dict[str, Any]:
+    def as_json(self, prediction: Any) -> dict[str, Any]:
         tokens = list(itertools.chain(*prediction.sentences))
         clusters = [[span_as_json(tokens, *span) for span in one] for one in prediction.clusters]
         return {"tokens": tokens, "clusters": clusters}

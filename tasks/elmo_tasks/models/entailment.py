@@ -6,17 +6,20 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tasks.attention import attend, compared, max_pooled, mean_pooled
 from elmo_tasks.examples import Pair
+from elmo_tasks.layers import BiLSTM, attend, compared, max_pooled, mean_pooled
 from elmo_tasks.models.one_label import OneLabelModel
-from elmo_tasks.recurrent import BiLSTM
-from elmo_tasks.task_model import Batch, Outputs, TextOf
+from elmo_tasks.task_model import Batch, Featurizer, Outputs
 from elmo_tasks.words import Encoded
 
 
 class ESIM(OneLabelModel):
     defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "epochs": 4, "embedding_scale": 10}
     sample = Pair(["a"], ["b"])
+    json_fields: ClassVar[dict[str, type]] = OneLabelModel.json_fields | {
+        "premise": list,
+        "hypothesis": list,
+    }
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(units, "relu")
@@ -47,9 +50,9 @@ class ESIM(OneLabelModel):
     def rows(example: Pair) -> list[list[str]]:
         return [example.premise, example.hypothesis]
 
-    def batch(self, examples: list[Pair], text_of: TextOf) -> Batch:
+    def batch(self, examples: list[Pair], featurize: Featurizer) -> Batch:
         return {
-            "premise": text_of([example.premise for example in examples]),
-            "hypothesis": text_of([example.hypothesis for example in examples]),
+            "premise": featurize([example.premise for example in examples]),
+            "hypothesis": featurize([example.hypothesis for example in examples]),
             "labels": np.array(self.label_ids([example.label for example in examples])),
         }

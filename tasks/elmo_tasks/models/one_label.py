@@ -1,6 +1,6 @@
 """What the models that give each example one label have in common."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
@@ -13,22 +13,31 @@ class OneLabelModel(TaskModel):
 
     max_tokens = 10_000
     max_labels = 20_000
+    json_fields: ClassVar[dict[str, type]] = {
+        "label": str,
+        "probability": float,
+        "probabilities": dict,
+    }
 
     def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
         return tf.reduce_mean(cross_entropy(batch["labels"], outputs["logits"]))
 
-    def decide(self, outputs: Outputs) -> Outputs:
+    def decode(self, outputs: Outputs) -> Outputs:
         probabilities = tf.nn.softmax(outputs["logits"])
         return {
             "label": tf.gather(self.lexicon.labels, tf.argmax(probabilities, axis=-1)),
             "probability": tf.reduce_max(probabilities, axis=-1),
+            "probabilities": probabilities,
         }
 
-    def predictions(self, examples: list[Any], decided: Outputs) -> list[Any]:
-        rows = zip(examples, decided["label"], decided["probability"].tolist(), strict=True)
+    def predictions(self, examples: list[Any], decoded: Outputs) -> list[Any]:
+        """An empty text gets no label, as it would be only the model's bias."""
+        rows = zip(examples, decoded["label"], decoded["probabilities"], strict=True)
         return [
-            example._replace(label=label.decode(), probability=round(probability, 4))
-            for example, label, probability in rows
+            example._replace(label=label.decode(), probabilities=probabilities)
+            if all(self.rows(example))
+            else example._replace(label=None)
+            for example, label, probabilities in rows
         ]
 
     @staticmethod
@@ -38,3 +47,15 @@ class OneLabelModel(TaskModel):
     @staticmethod
     def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
         return metrics.accuracy([one.label for one in gold], [one.label for one in predicted])
+
+    @staticmethod
+    def class_scores(gold: list[Any], predicted: list[Any]) -> dict[str, Any]:
+        return metrics.by_label([one.label for one in gold], [one.label for one in predicted])
+
+    def as_json(self, prediction: Any) -> dict[str, Any]:
+        fields = prediction._asdict() | {"probability": None}
+        if prediction.label is not None:
+            rounded = [round(value, 4) for value in prediction.probabilities.tolist()]
+            fields["probability"] = max(rounded)
+            fields["probabilities"] = dict(zip(self.lexicon.labels, rounded, strict=True))
+        return {name: fields[name] for name in self.json_fields}

@@ -10,11 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tasks import metrics
-from elmo_tasks.attention import attend, masked
 from elmo_tasks.examples import Question
-from elmo_tasks.lexicon import lower
-from elmo_tasks.recurrent import BiLSTM
-from elmo_tasks.task_model import Batch, Outputs, TaskModel, TextOf, cross_entropy
+from elmo_tasks.layers import BiLSTM, attend, masked
+from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
+from elmo_tasks.words import lower
 from elmo_tf.text.tokenizers import Token
 
 MAX_ANSWER_TOKENS = 17
@@ -37,6 +36,7 @@ class AttentionFlow(TaskModel):
     max_tokens = 10_000
     min_labels = 0
     sample = Question("", "a", [Token("a", 0, 1)], ["b"])
+    json_fields: ClassVar[dict[str, type]] = {"id": str, "answer": str, "start": int, "end": int}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(2 * units)
@@ -86,24 +86,24 @@ class AttentionFlow(TaskModel):
         return [[token.text for token in example.passage], example.question]
 
     @staticmethod
-    def lessons(example: Question) -> list[Question]:
-        """The model always answers, so a question without an answer teaches it nothing."""
+    def training_instances(example: Question) -> list[Question]:
+        """The model always answers, so it cannot train on a question without an answer."""
         return [example] if example.span else []
 
-    def batch(self, examples: list[Question], text_of: TextOf) -> Batch:
+    def batch(self, examples: list[Question], featurize: Featurizer) -> Batch:
         passages: dict[tuple[str, ...], int] = {}  # Questions share them.
         numbers = [passages.setdefault(tuple(self.rows(e)[0]), len(passages)) for e in examples]
         return {
-            "passages": text_of(list(map(list, passages))),
+            "passages": featurize(list(map(list, passages))),
             "passage_of_question": np.array(numbers),
-            "question": text_of([example.question for example in examples]),
+            "question": featurize([example.question for example in examples]),
             "span": np.array([example.span or (0, 0) for example in examples]),
         }
 
-    def predictions(self, examples: list[Question], decided: Outputs) -> list[Question]:
-        ends = np.pad(decided["end"], [(0, 0), (0, MAX_ANSWER_TOKENS - 1)], constant_values=-np.inf)
+    def predictions(self, examples: list[Question], decoded: Outputs) -> list[Question]:
+        ends = np.pad(decoded["end"], [(0, 0), (0, MAX_ANSWER_TOKENS - 1)], constant_values=-np.inf)
         windows = np.lib.stride_tricks.sliding_window_view(ends, MAX_ANSWER_TOKENS, axis=1)
-        best = (decided["start"][:, :, None] + windows).reshape(len(examples), -1).argmax(axis=1)
+        best = (decoded["start"][:, :, None] + windows).reshape(len(examples), -1).argmax(axis=1)
         spans = zip(examples, *np.divmod(best, MAX_ANSWER_TOKENS), strict=True)
         return [answered(example, int(first), int(first + more)) for example, first, more in spans]
 
@@ -111,8 +111,7 @@ class AttentionFlow(TaskModel):
     def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
         return metrics.squad([one.answers for one in gold], [one.answers[0] for one in predicted])
 
-    @staticmethod
-    def as_json(prediction: Any) -> dict[str, Any]:
+    def as_json(self, prediction: Any) -> dict[str, Any]:
         (answer,) = prediction.answers
         start = prediction.passage[prediction.span[0]].start if answer else 0
         return {"id": prediction.id, "answer": answer, "start": start, "end": start + len(answer)}

@@ -12,13 +12,13 @@ import tensorflow as tf
 
 from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Propositions
+from elmo_tasks.layers import BiLSTM
 from elmo_tasks.models.tagging import spans_as_json
-from elmo_tasks.recurrent import BiLSTM
 from elmo_tasks.task_model import (
     Batch,
+    Featurizer,
     Outputs,
     TaskModel,
-    TextOf,
     cross_entropy,
     padded_ids,
 )
@@ -38,6 +38,7 @@ class RoleLabeller(TaskModel):
     max_tokens = 1000
     max_position_pairs = 1_000_000  # Predicates grow with length, and each reads the sentence.
     sample = Propositions(["a"])
+    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "frames": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.predicate_score = keras.layers.Dense(1)
@@ -77,15 +78,15 @@ class RoleLabeller(TaskModel):
         total += tf.reduce_sum(tf.where(outputs["word_mask"], predicates, 0.0))
         return total / tf.math.count_nonzero(outputs["word_mask"], dtype=tf.float32)
 
-    def decide(self, outputs: Outputs) -> Outputs:
+    def decode(self, outputs: Outputs) -> Outputs:
         """The likeliest tags that make whole spans."""
         labels = self.lexicon.labels
         free = tf.zeros([len(labels)] * 2)
         tags = crf.best_tags(outputs["scores"], free, outputs["mask"], labels)
         return {"frames": outputs["frames"][:-1], "tags": tags[:-1]}
 
-    def batch(self, examples: list[Propositions], text_of: TextOf) -> Batch:
-        text = text_of([example.tokens for example in examples])
+    def batch(self, examples: list[Propositions], featurize: Featurizer) -> Batch:
+        text = featurize([example.tokens for example in examples])
         is_predicate, tags = np.zeros(text.tokens.shape, np.int32), []
         for row, example in zip(is_predicate, examples, strict=True):
             row[:] = NOT_GIVEN if example.roles is None else 0
@@ -95,9 +96,9 @@ class RoleLabeller(TaskModel):
         width = is_predicate.shape[1]
         return {"text": text, "is_predicate": is_predicate, "tags": padded_ids([*tags, []], width)}
 
-    def predictions(self, examples: list[Propositions], decided: Outputs) -> list[Propositions]:
+    def predictions(self, examples: list[Propositions], decoded: Outputs) -> list[Propositions]:
         roles: list[dict[int, list[str]]] = [{} for _ in examples]
-        for (row, position), tags in zip(decided["frames"].tolist(), decided["tags"], strict=True):
+        for (row, position), tags in zip(decoded["frames"].tolist(), decoded["tags"], strict=True):
             length = len(examples[row].tokens)
             roles[row][position] = [self.lexicon.labels[tag] for tag in tags[:length]]
         return [Propositions(e.tokens, own) for e, own in zip(examples, roles, strict=True)]
@@ -108,19 +109,23 @@ class RoleLabeller(TaskModel):
 
     @staticmethod
     def score(gold: list[Any], predicted: list[Any]) -> dict[str, float]:
-        def frames(examples: list[Any]) -> list[list[str]]:
-            return [tags for example in examples for _, tags in sorted(example.roles.items())]
-
-        return metrics.srl(frames(gold), frames(predicted))
+        return metrics.srl(_frames(gold), _frames(predicted))
 
     @staticmethod
-    def as_json(prediction: Any) -> dict[str, Any]:
+    def class_scores(gold: list[Any], predicted: list[Any]) -> dict[str, Any]:
+        return metrics.by_role(_frames(gold), _frames(predicted))
+
+    def as_json(self, prediction: Any) -> dict[str, Any]:
         tokens = prediction.tokens
         frames = [
             {"predicate": at, "text": tokens[at], "arguments": _arguments(tokens, tags)}
             for at, tags in prediction.roles.items()
         ]
         return {"tokens": tokens, "frames": frames}
+
+
+def _frames(examples: list[Any]) -> list[list[str]]:
+    return [tags for example in examples for _, tags in sorted(example.roles.items())]
 
 
 def _arguments(tokens: list[str], tags: list[str]) -> list[dict[str, Any]]:

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Tagged
-from elmo_tasks.recurrent import BiLSTM
-from elmo_tasks.task_model import Batch, Outputs, TaskModel, TextOf, padded_ids
+from elmo_tasks.layers import BiLSTM
+from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, padded_ids
 
 
 class Tagger(TaskModel):
@@ -19,6 +19,7 @@ class Tagger(TaskModel):
     max_tokens = 200_000
     drops_encoded = True
     sample = Tagged(["a"])
+    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "tags": list, "spans": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.lstm = BiLSTM(units, dropout)
@@ -34,20 +35,20 @@ class Tagger(TaskModel):
         scores, mask = outputs["scores"], outputs["mask"]
         return -tf.reduce_mean(crf.log_likelihood(scores, self.transitions, batch["tags"], mask))
 
-    def decide(self, outputs: Outputs) -> Outputs:
+    def decode(self, outputs: Outputs) -> Outputs:
         labels, mask = self.lexicon.labels, outputs["mask"]
         tags = crf.best_tags(outputs["scores"], self.transitions, mask, labels)
         return {"tags": tf.where(mask, tf.gather(labels, tags), "")}
 
-    def batch(self, examples: list[Tagged], text_of: TextOf) -> Batch:
-        text = text_of([example.tokens for example in examples])
+    def batch(self, examples: list[Tagged], featurize: Featurizer) -> Batch:
+        text = featurize([example.tokens for example in examples])
         tags = [self.label_ids(example.tags or []) for example in examples]
         return {"text": text, "tags": padded_ids(tags, text.tokens.shape[1])}
 
-    def predictions(self, examples: list[Tagged], decided: Outputs) -> list[Tagged]:
+    def predictions(self, examples: list[Tagged], decoded: Outputs) -> list[Tagged]:
         return [
             Tagged(example.tokens, [tag.decode() for tag in tags[: len(example.tokens)]])
-            for example, tags in zip(examples, decided["tags"], strict=True)
+            for example, tags in zip(examples, decoded["tags"], strict=True)
         ]
 
     @staticmethod
@@ -59,7 +60,10 @@ class Tagger(TaskModel):
         return metrics.tagging([one.tags for one in gold], [one.tags for one in predicted])
 
     @staticmethod
-    def as_json(prediction: Tagged) -> dict[str, Any]:
+    def class_scores(gold: list[Any], predicted: list[Any]) -> dict[str, Any]:
+        return metrics.by_tag([one.tags for one in gold], [one.tags for one in predicted])
+
+    def as_json(self, prediction: Tagged) -> dict[str, Any]:
         tokens, tags = prediction.tokens, prediction.tags or []
         return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
 
