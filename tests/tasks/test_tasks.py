@@ -218,7 +218,7 @@ def test_mistakes_get_one_line_and_lose_nothing(trained, cli, tmp_path):
     assert not (tmp_path / "new").exists()
     assert "overwrite" in cli.fails("task", "predict", folder, data, data)
     os.mkfifo(tmp_path / "pipe")
-    assert "a pipe" in cli.fails("task", "predict", folder, data, tmp_path / "pipe")
+    assert "not a plain file" in cli.fails("task", "predict", folder, data, tmp_path / "pipe")
     assert "has no task.json" in cli.fails("task", "evaluate", tmp_path, data)
     (tmp_path / "long").write_text("a " * 1001)
     assert "limit is 1,000" in cli.fails("task", "predict", trained("srl"), tmp_path / "long")
