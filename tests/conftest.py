@@ -1,7 +1,6 @@
 import collections
 import functools
 import http.server
-import signal
 import threading
 import types
 import warnings
@@ -58,15 +57,12 @@ def cli(capsys):
     """Runs `elmo-tf` in this process. `fails` returns the one line of the error."""
 
     def run(*arguments, status=0):
-        before = signal.getsignal(signal.SIGTERM)
         capsys.readouterr()
         try:
             with warnings.catch_warnings(action="always", category=elmo_tf.ElmoWarning):
                 code = main([str(argument) for argument in arguments])
         except SystemExit as stop:
             code = stop.code
-        finally:
-            signal.signal(signal.SIGTERM, before)
         output = capsys.readouterr()
         assert code == status, output.err
         return output
