@@ -43,9 +43,10 @@ def test_keras_layer_1():
     assert len(model.trainable_weights) == 2
 
 
-def test_layer_cache_1(standard, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_layer_cache(version, standard, tmp_path):
     path = tmp_path / "cache.hdf5"
-    shutil.copy(RELEASED / "layer-cache-1.hdf5", path)
+    shutil.copy(RELEASED / f"layer-cache-{version}.hdf5", path)
     before = path.stat().st_ino
     assert_close(standard.cache(["Yes"], path)[0], recorded(STANDARD)[1][1])
     assert path.stat().st_ino == before

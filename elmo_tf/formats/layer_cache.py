@@ -1,7 +1,10 @@
 """A frozen biLM's layers for some sentences, computed once and kept on disk."""
 
 import hashlib
+import itertools
 import json
+import warnings
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +13,15 @@ import h5py
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.options import check_version
+from elmo_tf.formats.paths import checked_output
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.sentences import check_count
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no checksums.
 _VERSION_KEY = "elmo_tf_layer_cache"
 
 
@@ -81,16 +85,23 @@ def cached_layers(
     compute: Callable[[], Iterator[np.ndarray]],
 ) -> CachedLayers:
     digest = _digest(model, precision, sentences)
-    if not path.exists() or _stored_digest(path) != digest:
-        stack, splits = model.architecture.stack, np.cumsum([0, *map(len, sentences)])
+    splits = np.cumsum([0, *map(len, sentences)])
+    if not path.exists() or not _is_reusable(path, digest, splits):
+        stack = model.architecture.stack
         shape = splits[-1], stack.n_layers + 1, 2 * stack.projection_dim
-        with replacing(path) as partial, new_file(partial) as file:
+        with replacing(checked_output(path)) as partial, new_file(partial) as file:
             file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest})
             file["row_splits"] = splits
-            vectors = file.create_dataset("vectors", shape, np.float32)
+            vectors, checksums = file.create_dataset("vectors", shape, np.float32), []
             for start, end, layers in zip(splits[:-1], splits[1:], compute(), strict=True):
-                vectors[start:end] = layers.swapaxes(0, 1)
+                vectors[start:end] = rows = layers.swapaxes(0, 1)
+                checksums.append(_checksum(rows))
+            file["checksums"] = np.array(checksums, np.uint32)  # One for each sentence.
     return CachedLayers(path)
+
+
+def _checksum(rows: np.ndarray) -> int:
+    return zlib.crc32(rows.astype("<f4").tobytes())
 
 
 def _digest(model: StoredModel, precision: str, sentences: Iterable[list[str]]) -> str:
@@ -105,12 +116,30 @@ def _digest(model: StoredModel, precision: str, sentences: Iterable[list[str]]) 
     return digest.hexdigest()
 
 
-def _stored_digest(path: Path) -> str:
+def _is_reusable(path: Path, digest: str, splits: np.ndarray) -> bool:
+    """Whether the cache is that of this model and text, and undamaged."""
     try:
         with h5py.File(path, "r", locking=False) as file:
-            check_version(int(file.attrs[_VERSION_KEY]), FORMAT_VERSION, path)
-            return file.attrs["digest"]
+            version = int(file.attrs[_VERSION_KEY])
+            check_version(version, FORMAT_VERSION, path)
+            if file.attrs["digest"] != digest:
+                return False
+            if _is_intact(file, version, splits):
+                return True
     except (OSError, KeyError):
         raise InputError(
             f"{path} exists and is not a cache of layers. Delete it, or choose another name."
         ) from None
+    warnings.warn(f"{path} is damaged, so its layers are computed again.", ElmoWarning, 4)
+    return False
+
+
+def _is_intact(file: h5py.File, version: int, splits: np.ndarray) -> bool:
+    try:
+        vectors = file["vectors"]
+        if not np.array_equal(file["row_splits"], splits):
+            return False
+        found = (_checksum(vectors[start:end]) for start, end in itertools.pairwise(splits))
+        return version == 1 or np.array_equal(file["checksums"], list(found))
+    except (OSError, KeyError, RuntimeError):
+        return False

@@ -1,3 +1,4 @@
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -25,6 +26,23 @@ def test_it_is_computed_again_only_when_the_text_or_the_model_changes(tmp_path):
     ]
     elmo.prime(["x"])
     assert is_rewritten(["a b", "c", "d", "e f"])
+
+
+@pytest.mark.parametrize(
+    "parts", [["vectors"], ["row_splits"], ["checksums"], ["vectors", "checksums"]]
+)
+def test_a_cache_that_was_zeroed_is_computed_again(standard, tmp_path, parts):
+    path = tmp_path / "layers.hdf5"
+    standard.cache(SENTENCES, path)
+    with h5py.File(path, "r", locking=False) as file:
+        spans = [(file[part].id.get_offset(), file[part].nbytes) for part in parts]
+    with path.open("r+b") as file:
+        for start, size in spans:
+            file.seek(start + size // 2)
+            file.write(bytes(size // 2))
+    with pytest.warns(elmo_tf.ElmoWarning, match="is damaged"):
+        cached = standard.cache(SENTENCES, path)
+    assert_close(list(cached), standard.embed(SENTENCES, "all"), 0)
 
 
 def test_another_file_is_left_alone(standard, tmp_path):
