@@ -68,7 +68,6 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import local_path
-    from elmo_tf.text.records import format_of
     from elmo_training.devices import choose_devices
     from elmo_training.plan import Job
     from elmo_training.run import train
@@ -82,8 +81,6 @@ def run(flags: Flags) -> None:
 
     options = ["elmo_tf.tokenizer", "precision", "reset_state", *(row[1] for row in _OVERRIDES)]
     overrides = {name: vars(flags)[name] for name in options if vars(flags)[name] is not None}
-    if all(format_of(file, flags.input_format) == "fasta" for file in files):
-        overrides.setdefault("elmo_tf.tokenizer", "characters")
     job = Job(
         files,
         local_path(flags.output),

@@ -1,5 +1,7 @@
 """The words of a softmax or a word table, and bilm-tf's file of them."""
 
+import contextlib
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +9,8 @@ from pathlib import Path
 from elmo_tf.errors import ModelError
 from elmo_tf.text.lines import read_lines
 from elmo_tf.variants.word_ids import SPECIAL_WORDS, UNKNOWN
+
+SKIPPED_LINE = "!!!MAXTERMID"  # bilm-tf gives this line of a vocabulary no id.
 
 
 class Vocabulary:
@@ -25,16 +29,18 @@ class Vocabulary:
 
 
 def read_vocabulary(path: str | os.PathLike) -> Vocabulary:
-    lines = [(n, line.strip()) for n, line in read_lines(path, remedy="Save it as UTF-8.")]
-    while lines and not lines[-1][1]:
+    lines = list(read_lines(path, remedy="Save it as UTF-8."))
+    while lines and not lines[-1][1].strip():
         lines.pop()  # Blank lines at the end shift no word's id.
     line_of: dict[str, int] = {}
-    for number, word in lines:
-        if not word or word in line_of:
-            fault = f"repeats {word!r} from line {line_of[word]}" if word else "is blank"
+    for number, line in lines:
+        if line.strip() == SKIPPED_LINE:
+            continue
+        word = _word_of(line)
+        if not line.strip() or word in line_of:
+            fault = f"repeats {word!r} from line {line_of[word]}" if line.strip() else "is blank"
             raise ModelError(f"{path}, line {number} {fault}. A vocabulary has each word once.")
-        if word != "!!!MAXTERMID":  # bilm-tf gives this line no id.
-            line_of[word] = number
+        line_of[word] = number
     missing = [word for word in SPECIAL_WORDS if word not in line_of]
     if missing:
         raise ModelError(
@@ -45,4 +51,24 @@ def read_vocabulary(path: str | os.PathLike) -> Vocabulary:
 
 
 def write_vocabulary(vocabulary: Vocabulary, path: Path) -> None:
-    path.write_text("".join(f"{word}\n" for word in vocabulary.words), "utf-8", newline="\n")
+    lines = "".join(f"{_line_of(word)}\n" for word in vocabulary.words)
+    path.write_text(lines, "utf-8", newline="\n")
+
+
+def _line_of(word: str) -> str:
+    """A word that would not come back from a line of its own is a tab, then a JSON string.
+
+    Other tools still find one word on each line, so they give every other word its right id.
+    """
+    is_one_line = word.strip().splitlines() == [word] and "\0" not in word
+    if is_one_line and not word.startswith("\ufeff") and word != SKIPPED_LINE:
+        return word
+    return f"\t{json.dumps(word)}"
+
+
+def _word_of(line: str) -> str:
+    if line.startswith('\t"'):
+        with contextlib.suppress(ValueError):
+            if _line_of(word := json.loads(line)) == line:  # Otherwise, the quotes are the word's.
+                return word
+    return line.strip()

@@ -21,11 +21,10 @@ class WordIds:
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
-        lines = {word for word in self.words if _is_a_line(word)}
-        if len(lines) < len(self.words) or not lines.issuperset(SPECIAL_WORDS):
+        distinct = {word for word in self.words if isinstance(word, str)}
+        if len(distinct) < len(self.words) or not distinct.issuperset(SPECIAL_WORDS):
             raise InputError(
-                f"A word table needs distinct words, with {', '.join(SPECIAL_WORDS)} among them. "
-                "None may be empty, hold a line break, or begin or end with a space."
+                f"A word table needs distinct words, with {', '.join(SPECIAL_WORDS)} among them."
             )
         self._unknown = self.words.index(UNKNOWN)
         with tf.init_scope():  # Outside any graph that is being traced.
@@ -38,11 +37,6 @@ class WordIds:
         places = tf.minimum(tf.searchsorted(self._hashes, hashes), len(self.words) - 1)
         is_listed = tf.gather(self._hashes, places) == hashes
         return tf.where(is_listed, tf.gather(self._ids, places), self._unknown)
-
-
-def _is_a_line(word: object) -> bool:
-    """Whether a vocabulary file can hold the word."""
-    return isinstance(word, str) and word.strip() == word != "" and not {"\n", "\r"} & set(word)
 
 
 def _hashes(words: tf.Tensor) -> tf.Tensor:

@@ -6,8 +6,8 @@ import tensorflow as tf
 from elmo_tf.formats.handles import open_model
 from elmo_training.batches import Batch
 from elmo_training.devices import choose_devices
+from elmo_training.initialization import open_parent
 from elmo_training.recipe import Recipe
-from elmo_training.starting_point import open_parent
 from elmo_training.trainer import Trainer
 from tests.support import TRAINED, assert_close, read_json
 

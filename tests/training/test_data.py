@@ -8,10 +8,9 @@ from elmo_tf.layers import CharacterIds
 from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary
 from elmo_training import corpus as corpus_module
-from elmo_training.batches import batches
+from elmo_training.batches import batches, shuffled_indices
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
-from elmo_training.shuffle import shuffled_turns
 
 SENTENCES = [[f"s{number}w{place}" for place in range(1 + number % 7)] for number in range(24)]
 
@@ -31,7 +30,7 @@ def take(corpus, count, positions, rows=4, workers=1, worker=0):
 
 @given(st.integers(1, 5000) | st.sampled_from([2**16, 2**16 + 1]), st.integers(0, 2**31 - 1))
 def test_each_epoch_is_another_permutation(size, seed):
-    first, second = shuffled_turns(np.arange(2 * size), size, seed).reshape(2, size).astype(int)
+    first, second = shuffled_indices(np.arange(2 * size), size, seed).reshape(2, size).astype(int)
     np.testing.assert_array_equal(np.sort([first, second]), [np.arange(size)] * 2)
     if size > 1000:
         for other in (second, np.arange(size), np.roll(first, 1)):

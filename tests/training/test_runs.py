@@ -20,9 +20,8 @@ from tests.training import cluster
 
 @pytest.fixture(scope="module")
 def unbroken(job, tmp_path_factory):
-    folder, handler = tmp_path_factory.mktemp("run"), signal.getsignal(signal.SIGTERM)
+    folder = tmp_path_factory.mktemp("run")
     assert main([*map(str, job), "--output", str(folder), "--dev", str(job[1])]) == 0
-    signal.signal(signal.SIGTERM, handler)
     return folder
 
 

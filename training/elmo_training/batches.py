@@ -18,7 +18,6 @@ from elmo_tf.text.vocabulary import Vocabulary
 from elmo_tf.variants.word_ids import WordIds
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
-from elmo_training.shuffle import shuffled_turns
 
 _SHUFFLED_AT_ONCE = 256
 
@@ -33,11 +32,37 @@ class Batch(NamedTuple):
     positions: tf.Tensor  # [B, 2] where each row goes on after this batch
 
 
+def shuffled_indices(draws: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """The first `size` draws give a permutation of `range(size)`, and each later epoch another.
+
+    It stores nothing: a Feistel network permutes the next power of four, and is applied again to
+    any index that lands out of range (cycle walking).
+    """
+    epochs, indices = np.divmod(draws.astype(np.uint64), size)
+    keys = _hash(_hash(epochs + (seed << 32)))
+    bits = (size.bit_length() + 1) // 2
+    half = (1 << bits) - 1
+    outside = np.ones(len(indices), bool)
+    while outside.any():
+        left, right = indices[outside] >> bits, indices[outside] & half
+        for round_number in range(6):
+            noise = _hash(_hash(keys[outside] + (round_number << 40) + right))
+            left, right = right, left ^ (noise & half)
+        indices[outside] = (left << bits) | right
+        outside = indices >= size
+    return indices
+
+
+def _hash(values: np.ndarray) -> np.ndarray:
+    values = (values ^ (values >> 31)) * 0x9E3779B97F4A7C15
+    return values ^ (values >> 29)
+
+
 def sentence_numbers(row: int, rows: int, first: int, sentences: int, seed: int) -> Iterator[int]:
     """The sentences that are dealt to `row`, from its `first` on."""
     for start in itertools.count(first, _SHUFFLED_AT_ONCE):
-        turns = row + rows * np.arange(start, start + _SHUFFLED_AT_ONCE, dtype=np.int64)
-        yield from shuffled_turns(turns, sentences, seed).tolist()
+        draws = row + rows * np.arange(start, start + _SHUFFLED_AT_ONCE, dtype=np.int64)
+        yield from shuffled_indices(draws, sentences, seed).tolist()
 
 
 class _Row:

@@ -1,6 +1,7 @@
-"""A run's folder: a model folder, and one more file from which training goes on exactly."""
+"""A run's folder: a model folder, and one more file from which training resumes exactly."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from elmo_tf.errors import ModelError
 from elmo_tf.formats.arrays import Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
-from elmo_tf.formats.model_folder import write_model_files
+from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, write_model_files
 from elmo_tf.formats.options import check_version, version_for
 from elmo_tf.formats.stored_model import StoredModel
 
@@ -27,7 +28,7 @@ class Checkpoint(NamedTuple):
 def write_checkpoint(
     folder: Path, model: StoredModel, progress: Arrays, settings: dict[str, Any]
 ) -> None:
-    """The checkpoint repeats the weights, so that no crash can part them from their progress."""
+    """The checkpoint repeats the weights, so that they always match its optimiser state."""
     text = json.dumps({"format_version": version_for(model.architecture), **settings})
     arrays = {
         "settings": np.frombuffer(text.encode(), np.uint8),
@@ -37,6 +38,15 @@ def write_checkpoint(
     with replacing(folder / CHECKPOINT) as partial:
         write_datasets(arrays, partial)
     write_model_files(model, folder)
+
+
+def remove_old_partial_files(folder: Path) -> None:
+    """An earlier release's have no lock of their own, so the caller must hold the folder's."""
+    for name in (CHECKPOINT, OPTIONS, VOCABULARY, WEIGHTS):
+        for partial in folder.glob(f".{name}.*.partial"):
+            partial.unlink()
+    for partial in folder.glob(".corpus.*.partial"):
+        shutil.rmtree(partial)
 
 
 def read_checkpoint(folder: Path) -> Checkpoint | None:

@@ -14,12 +14,27 @@ from tqdm import tqdm
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.text_files import TextFiles
-from elmo_tf.text.vocabulary import SPECIAL_WORDS
+from elmo_tf.text.vocabulary import SKIPPED_LINE, SPECIAL_WORDS
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
 _FILES = "text", "offsets", "counts.json", "summary.json"
 _OFFSET = struct.Struct("<q")
 _SPAN = struct.Struct("<qq")
+
+# Tabs separate tokens, so a tab inside one is stored as a byte that UTF-8 never uses.
+_TAB_IN_TOKEN = b"\xff"
+
+
+def _encode(tokens: list[str]) -> bytes:
+    """Sentences are found by their offsets, so a token may hold a line break too."""
+    line = "\t".join(tokens).encode()
+    if line.count(b"\t") >= len(tokens):
+        line = b"\t".join(token.encode().replace(b"\t", _TAB_IN_TOKEN) for token in tokens)
+    return line + b"\n"
+
+
+def _decode(line: bytes) -> list[str]:
+    return [token.replace(_TAB_IN_TOKEN, b"\t").decode() for token in line[:-1].split(b"\t")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +59,7 @@ class Corpus:
         with (folder / "text").open("wb") as text, (folder / "offsets").open("wb") as offsets:
             offsets.write(_OFFSET.pack(0))
             for words in tqdm(files, "Counting", unit=" sentences", disable=None):
-                line = "\t".join(words).encode() + b"\n"  # A token may hold a space, never a tab.
+                line = _encode(words)
                 text.write(line)
                 offsets.write(_OFFSET.pack(text.tell()))
                 digest.update(line)
@@ -62,13 +77,17 @@ class Corpus:
         (folder / "summary.json").write_text(json.dumps(summary))
         return corpus
 
+    @property
+    def predictions(self) -> int:
+        """Those of an epoch, in each direction: every token, and every sentence's end."""
+        return self.tokens + self.sentences
+
     def word_counts(self) -> dict[str, int]:
         """From the most frequent word down."""
         return json.loads((self.folder / "counts.json").read_bytes())
 
     def most_frequent_words(self, size: int) -> list[str]:
-        # bilm-tf's vocabulary files give the last of these a meaning of its own.
-        reserved = {*SPECIAL_WORDS, "!!!MAXTERMID"}
+        reserved = {*SPECIAL_WORDS, SKIPPED_LINE}
         return [*SPECIAL_WORDS, *(w for w in self.word_counts() if w not in reserved)][:size]
 
     @contextlib.contextmanager
@@ -83,6 +102,6 @@ class Corpus:
                 offsets.seek(number * _OFFSET.size)
                 start, end = _SPAN.unpack(offsets.read(_SPAN.size))
                 text.seek(start)
-                return text.read(end - start - 1).decode().split("\t")
+                return _decode(text.read(end - start))
 
             yield read

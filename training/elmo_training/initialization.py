@@ -55,7 +55,7 @@ def recipe_for(model: StoredModel, options: dict[str, Any]) -> dict[str, Any]:
     return recipe | options_for(model.architecture, model.tokenizer)
 
 
-def starting_weights(
+def initial_weights(
     parent: StoredModel | None,
     architecture: Architecture,
     vocabulary: Vocabulary,

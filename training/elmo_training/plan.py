@@ -1,4 +1,4 @@
-"""From the user's wishes to a checked plan for a new or a resumed run, before any training."""
+"""Checks a job and resolves its model, corpus and settings, for a new or a resumed run."""
 
 import contextlib
 import dataclasses
@@ -17,16 +17,24 @@ from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.records import format_of
 from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
-from elmo_training.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
+from elmo_training import corpus_checks
+from elmo_training.checkpoints import (
+    CHECKPOINT,
+    Checkpoint,
+    read_checkpoint,
+    remove_old_partial_files,
+)
 from elmo_training.corpus import Corpus
-from elmo_training.recipe import Recipe, overridden, read_config
-from elmo_training.starting_point import Parent, open_parent, recipe_for, starting_weights
+from elmo_training.initialization import Parent, initial_weights, open_parent, recipe_for
+from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
 
 CORPUS, LOGS = "corpus", "logs"
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
+_FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,17 +63,20 @@ class Plan:
     progress: Arrays
     settings: dict[str, Any]
     total_steps: int
+    coverage: float  # The share of the corpus's tokens that are in the vocabulary.
 
 
 def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     """The chief prepares the corpus. Other workers plan after it, and only read."""
+    if is_chief:
+        remove_old_partial_files(job.output)
     saved = read_checkpoint(job.output)
     if saved and not saved.progress["step"]:
         saved = None  # A run that never took a step has nothing to lose.
     parent = _parent(job, saved)
-    options = overridden(
-        parent.options if parent else read_config(job.config or "mini"), job.overrides
-    )
+    is_fasta = all(format_of(file, job.reading.input_format) == "fasta" for file in job.files)
+    overrides = ({"elmo_tf.tokenizer": "characters"} if is_fasta else {}) | job.overrides
+    options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
     source = f"The config {job.config or 'mini'}, with the flags given,"
     architecture, tokenizer = parse_options(options, source)
     # A transformer's attention would otherwise cross sentences, as it never does in use.
@@ -86,21 +97,25 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     _check_same(fixed, saved, job.output)
     vocabulary = _given_vocabulary(job, parent)
     if vocabulary:
-        _check_same({"vocabulary": _described(vocabulary)}, saved, job.output)
+        _check_same({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
     reading = dataclasses.replace(job.reading, tokenizer=tokenizer)
-    dev = _dev_sentences(job, reading)
+    with _suggesting_text_format(job, saved):
+        dev = _dev_sentences(job, reading)
 
     files = TextFiles(job.files, reading, single_pass=True)
-    with _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus:
+    with (
+        _suggesting_text_format(job, saved),
+        _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus,
+    ):
         vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
-        fixed["vocabulary"] = _described(vocabulary)
+        fixed["vocabulary"] = _vocabulary_summary(vocabulary)
         fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
         _check_same(fixed, saved, job.output)
     corpus = dataclasses.replace(corpus, folder=job.output / CORPUS)
 
     tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
-    epoch = corpus.tokens + corpus.sentences  # A sentence's end is predicted too.
-    total_steps = recipe.max_steps or math.ceil(recipe.n_epochs * epoch / tokens_per_step)
+    predictions = recipe.n_epochs * corpus.predictions
+    total_steps = recipe.max_steps or math.ceil(predictions / tokens_per_step)
     if saved:
         weights, progress = saved.weights, saved.progress
         softmax_only = saved.settings["softmax_only_steps"]
@@ -108,7 +123,7 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
-        weights = starting_weights(base, architecture, vocabulary, corpus, recipe)
+        weights = initial_weights(base, architecture, vocabulary, corpus, recipe)
         progress = parent.adagrad_state if parent else {}
         new_softmax = base is not None and not base.has(SOFTMAX)
         softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
@@ -120,7 +135,24 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
         "softmax_only_steps": softmax_only,
     }
     model = StoredModel(architecture, weights, tokenizer, vocabulary)
-    return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, total_steps)
+    coverage = corpus_checks.coverage(vocabulary, corpus)
+    plan = Plan(model, vocabulary, recipe, corpus, dev, progress, settings, total_steps, coverage)
+    if is_chief and not saved:
+        _warn_if_unsuited(job, plan, parent, devices)
+    return plan
+
+
+def _warn_if_unsuited(job: Job, plan: Plan, parent: Parent | None, devices: int) -> None:
+    if corpus_checks.is_unsegmented(plan.corpus):
+        return corpus_checks.warn_of_unsegmented_text()  # Until it is split, no count means much.
+    if (
+        parent
+        and parent.model.vocabulary
+        and parent.model.vocabulary.words == plan.vocabulary.words
+    ):
+        corpus_checks.warn_if_coverage_is_low(plan.coverage, str(job.parent), bool(job.vocab_file))
+    if "batch_size" not in job.overrides and (job.config or "mini").lower() in BUILT_IN_CONFIGS:
+        corpus_checks.warn_if_batch_is_too_large(plan.corpus, plan.recipe, devices)
 
 
 def check_is_for_a_run(folder: Path) -> None:
@@ -154,6 +186,21 @@ def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> 
             )
 
 
+@contextlib.contextmanager
+def _suggesting_text_format(job: Job, saved: Checkpoint | None) -> Iterator[None]:
+    """An earlier release read tables and CoNLL columns as lines of text, and its runs resume so."""
+    try:
+        yield
+    except InputError as error:
+        formats = {format_of(file) for file in [*job.files, job.dev_file] if file}
+        if not saved or job.reading.input_format != "auto" or formats <= _FIRST_FORMATS:
+            raise
+        raise InputError(
+            f"{error} If the run began by reading each line of these files as a sentence, resume "
+            "it with --input-format text."
+        ) from None
+
+
 def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     for name, value in now.items():
         if not isinstance(value, dict):
@@ -165,7 +212,7 @@ def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[st
             yield from ((f"{name}.{n}", a, b) for n, a, b in _differences(then[name], value))
 
 
-def _described(vocabulary: Vocabulary) -> str:
+def _vocabulary_summary(vocabulary: Vocabulary) -> str:
     digest = hashlib.sha256("\n".join(vocabulary.words).encode()).hexdigest()
     return f"{len(vocabulary):,} words, digest {digest[:16]}"
 

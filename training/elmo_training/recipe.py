@@ -1,4 +1,4 @@
-"""How to train, under the names of bilm-tf's options.json where it has them."""
+"""The hyperparameters of training, under the names of bilm-tf's options.json where it has them."""
 
 import importlib.resources
 from pathlib import Path
@@ -12,10 +12,11 @@ from elmo_tf.formats.options import read_json
 
 NAMED_CONFIGS = "mini", "small", "medium", "original"
 VARIANT_CONFIGS = "mini-char-lstm", "mini-words", "mini-transformer", "mini-taglm"
+BUILT_IN_CONFIGS = NAMED_CONFIGS + VARIANT_CONFIGS
 MAX_COUNTED_VOCABULARY = 2_000_000
 DEFAULT_LEARNING_RATES = {"adagrad": 0.2, "adam": 0.002}
 # Flags name the paper's parts. In a variant they set the part that takes its place.
-_STAND_INS = {"char_cnn": "char_lstm", "lstm": "transformer"}
+_VARIANT_SECTIONS = {"char_cnn": "char_lstm", "lstm": "transformer"}
 
 
 class Recipe(Section):
@@ -47,7 +48,7 @@ class Recipe(Section):
 
 
 def read_config(name_or_path: str) -> dict[str, Any]:
-    if name_or_path.lower() in NAMED_CONFIGS + VARIANT_CONFIGS:
+    if name_or_path.lower() in BUILT_IN_CONFIGS:
         resource = (
             importlib.resources.files("elmo_training.configs") / f"{name_or_path.lower()}.json"
         )
@@ -56,7 +57,7 @@ def read_config(name_or_path: str) -> dict[str, Any]:
     if not Path(name_or_path).is_file():
         raise InputError(
             f"The config {name_or_path!r} is neither an options file nor one of "
-            f"{', '.join(NAMED_CONFIGS + VARIANT_CONFIGS)}."
+            f"{', '.join(BUILT_IN_CONFIGS)}."
         )
     return read_json(Path(name_or_path))
 
@@ -68,8 +69,8 @@ def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, 
         options.pop("learning_rate", None)  # One optimiser's rate would ruin the other's run.
     for name, value in overrides.items():
         section, _, rest = name.partition(".")
-        if section in _STAND_INS and not options.get(section):
-            section = _STAND_INS[section]
+        if section in _VARIANT_SECTIONS and not options.get(section):
+            section = _VARIANT_SECTIONS[section]
             if not options.get(section):
                 raise InputError(f"A flag sets {name}, but this model has no such part.")
         options[section] = overridden(options.get(section, {}), {rest: value}) if rest else value

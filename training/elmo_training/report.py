@@ -1,16 +1,18 @@
 """What the user sees of a run: a progress bar, a few lines, and TensorBoard's curves."""
 
+import contextlib
 import gc
 import sys
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 from tqdm import tqdm
 
 from elmo_tf.embedder import Embedder
-from elmo_tf.errors import ElmoWarning
+from elmo_tf.errors import ElmoError, ElmoWarning
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers.softmax import total_score
 from elmo_training.devices import Devices
@@ -24,7 +26,7 @@ class Report:
     """Silent on all workers but the chief."""
 
     def __init__(self, plan: Plan, devices: Devices, logs: Path, step: int) -> None:
-        self._plan, self._is_chief = plan, devices.is_chief
+        self._plan, self._is_chief, self._logs = plan, devices.is_chief, logs
         recipe, replicas = plan.recipe, devices.strategy.num_replicas_in_sync
         self._tokens_per_step = recipe.batch_size * replicas * recipe.unroll_steps
         sampled = recipe.samples_from(len(plan.vocabulary))
@@ -39,6 +41,7 @@ class Report:
             f"{len(plan.vocabulary):,} words in the vocabulary. {plan.total_steps:,} steps of "
             f"{self._tokens_per_step:,} tokens on {replicas} {kind} device{'s' * (replicas > 1)}."
         )
+        self._say(f"The vocabulary covers {plan.coverage:.1%} of the tokens.")
         if recipe.sample_softmax and not sampled:
             self._say(
                 f"Using the full softmax: the vocabulary has no more words than the "
@@ -46,11 +49,12 @@ class Report:
             )
         if step:
             self._say(f"Resuming at step {step:,}.")
-        self._writer = (
-            tf.summary.create_file_writer(str(logs), flush_millis=10_000)
-            if self._is_chief
-            else tf.summary.create_noop_writer()
-        )
+        with self._writing_logs():
+            self._writer = (
+                tf.summary.create_file_writer(str(logs), flush_millis=10_000)
+                if self._is_chief
+                else tf.summary.create_noop_writer()
+            )
         self._bar = tqdm(
             initial=step * self._tokens_per_step,
             total=max(step, plan.total_steps) * self._tokens_per_step,
@@ -83,7 +87,7 @@ class Report:
             tqdm.write(f"Step {step:,}: dev perplexity {perplexity:.2f}", sys.stdout)
             sys.stdout.flush()
 
-    def ending(self, step: int, folder: Path) -> None:
+    def say_outcome(self, step: int, folder: Path) -> None:
         self._bar.close()
         if step < self._plan.total_steps:
             self._say(f"Paused at step {step:,}. The same command resumes.")
@@ -92,11 +96,24 @@ class Report:
 
     def close(self) -> None:
         self._bar.close()
-        self._writer.close()
+        with self._writing_logs():
+            self._writer.flush()
+            self._writer.close()
 
     def _plot(self, name: str, value: float, step: int) -> None:
-        with self._writer.as_default():
+        with self._writing_logs(), self._writer.as_default():
             tf.summary.scalar(name, value, step)
+
+    @contextlib.contextmanager
+    def _writing_logs(self) -> Iterator[None]:
+        """TensorFlow raises the same error for a full disk as for a device out of memory."""
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise ElmoError(
+                f"Cannot write TensorBoard's logs in {self._logs}. Make room there, and resume "
+                f"with the same command. ({error.message.splitlines()[0][-160:]})"
+            ) from None
 
     def _say(self, line: str) -> None:
         if self._is_chief:

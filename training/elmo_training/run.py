@@ -91,15 +91,16 @@ class _Run:
                 due = now - saved_at >= job.checkpoint_seconds
                 result = trainer.train(iterator, [due, now >= deadline, signalled.is_set()])
                 self._check_finite("loss", [result.loss, result.gradient_norm])
-                report.step(trainer.step, result, rate)
                 due, out_of_time, interrupted = result.wishes
                 paused = out_of_time or interrupted
-                if due or paused or trainer.step == plan.total_steps:
-                    model = self._save()
+                # Saving comes before reporting, since a hang-up leaves no terminal to report to.
+                model = self._save() if due or paused or trainer.step == plan.total_steps else None
+                report.step(trainer.step, result, rate)
+                if model is not None:
                     if not interrupted:
                         report.evaluate(trainer.step, model)
                     saved_at = time.monotonic()
-            report.ending(trainer.step, job.output)
+            report.say_outcome(trainer.step, job.output)
         _wait_for_all(self._devices.strategy)  # A worker that left early would look lost.
 
     def _save(self) -> StoredModel:
@@ -141,8 +142,12 @@ def _check_workers_agree(strategy: tf.distribute.Strategy, plan: Plan) -> None:
 
 @contextlib.contextmanager
 def _signals_caught() -> Iterator[threading.Event]:
+    """A signal only sets the event, so that the run can end its step and save a checkpoint."""
     signalled = threading.Event()
-    numbers = signal.SIGINT, signal.SIGTERM
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and nohup asks for it to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     before = [signal.signal(number, lambda *_: signalled.set()) for number in numbers]
     try:
         yield signalled

@@ -45,9 +45,9 @@ def log_expected_count(ids: tf.Tensor, negatives: Negatives, vocabulary_size: in
     """The log of how often each word would be among negatives that took so many draws."""
     probability = tf.math.log1p(1 / tf.cast(ids + 1, tf.float64)) / math.log(vocabulary_size + 1)
     draws, count = tf.cast(negatives.draws, tf.float64), tf.size(negatives.ids, tf.int64)
-    turns_up = -tf.math.expm1(draws * tf.math.log1p(-probability))
+    drawn_at_least_once = -tf.math.expm1(draws * tf.math.log1p(-probability))
     # As in TensorFlow's sampler, draws that never repeated count as plain sampling.
-    expected = tf.where(negatives.draws == count, draws * probability, turns_up)
+    expected = tf.where(negatives.draws == count, draws * probability, drawn_at_least_once)
     return tf.cast(tf.math.log(expected), tf.float32)
 
 
