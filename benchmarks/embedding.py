@@ -67,7 +67,10 @@ def _compare(
     ]:
         label, peer = _best_peer(peers, text, sizes)
         seconds = in_turns({label: peer} | own, flags.rounds * repeats, "time", sentences=text)
-        tokens, work = sum(map(len, text)), _least_work(Architecture(**read_config(name)), text)
+        tokens, work = (
+            sum(map(len, text)),
+            _least_work(Architecture.from_options(read_config(name)), text),
+        )
         print_table(
             f"{name}: {title}, {tokens:,} tokens",
             ["", "Tokens/s", f"Against {PEER}", "Against the Embedder", "Share of matmul rate"],
@@ -134,7 +137,7 @@ def _best_peer(
 
 def _least_work(architecture: Architecture, text: list[list[str]]) -> int:
     """FLOPs in matrix products, with each distinct word and each distinct prefix done once."""
-    cnn, lstm = architecture.char_cnn, architecture.lstm
+    cnn, lstm = architecture.encoder, architecture.stack
     words = {word for tokens in text for word in tokens}
     windows = sum(min(len(word.encode()) + 3, cnn.max_characters_per_token) for word in words)
     nodes = sum(

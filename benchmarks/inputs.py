@@ -5,10 +5,10 @@ from pathlib import Path
 
 import keras
 
-from elmo_tf import BiLM
 from elmo_tf.config import Architecture
+from elmo_tf.formats.keras_weights import arrays_of, named_variables, new_bilm
 from elmo_tf.formats.model_folder import write_model_folder
-from elmo_tf.formats.stored_model import StoredModel, arrays_of, named_variables
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.records import read_records
 from elmo_training.recipe import read_config
 
@@ -17,8 +17,8 @@ def random_model(name: str, scratch: Path) -> Path:
     """A folder with a named architecture. Speed does not depend on what the weights are."""
     if not (scratch / name).exists():
         keras.utils.set_random_seed(0)
-        architecture = Architecture(**read_config(name))
-        arrays = arrays_of(named_variables(BiLM._from_architecture(architecture)))
+        architecture = Architecture.from_options(read_config(name))
+        arrays = arrays_of(named_variables(new_bilm(architecture)))
         write_model_folder(StoredModel(architecture, arrays), scratch / name)
     return scratch / name
 

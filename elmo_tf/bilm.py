@@ -1,54 +1,36 @@
-"""The bidirectional language model: section 3.1 of the paper.
+"""Section 3.1 of the paper: the bidirectional language model.
 
-Shapes: B sentences, T tokens, P the size of one direction. `(tokens)` is a ragged axis.
+    forward:    p(t_1 ... t_N) = prod_k p(t_k | t_1 ... t_{k-1})
+    backward:   p(t_1 ... t_N) = prod_k p(t_k | t_{k+1} ... t_N)
+
+Shapes: B sentences, T tokens, P the size of one direction. `(N)` is a ragged axis of tokens.
 """
 
-from collections.abc import Sequence
+import functools
 from typing import Any, NamedTuple, Self
 
 import keras
 import tensorflow as tf
 
-from elmo_tf.assembly import Stack, layers_for
-from elmo_tf.config import Architecture
-from elmo_tf.engine import schedule
-from elmo_tf.engine.row_counts import rounded_up
-from elmo_tf.integrations import keras_workarounds
-from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START, character_ids
-from elmo_tf.layers.token_encoder import TokenEncoder
+from elmo_tf import engine
+from elmo_tf.errors import InputError
+from elmo_tf.integrations.keras_workarounds import let_fit_take_distributed_strings
+from elmo_tf.layers.stack import State, swap_axes, time_major_mask
+from elmo_tf.layers.token_encoder import for_directions, token_ids
 from elmo_tf.layers.token_mask import TokenMask
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
-StackState = Any  # Each kind of stack has its own: nested tensors, a row for each sentence.
-BiLMState = tuple[StackState, StackState]
-_START, _END = 0, 1  # The markers come first among a batch's distinct words.
+BiLMState = tuple[State, State]
 
 
 class Reading(NamedTuple):
-    """What one direction made of a batch."""
+    """What the biLM makes of a batch. The sentences' rows follow each other, with no padding."""
 
-    layers: list[tf.Tensor]  # each [nodes, P]
-    nodes: tf.RaggedTensor  # [B, (1 + tokens)] in the order read, from the opening marker on
-    state: StackState
-
-
-class Activations(NamedTuple):
-    token_vectors: tf.Tensor  # [all tokens, 2P]: what each direction read
-    forward: Reading
-    backward: Reading
-
-    @property
-    def state(self) -> BiLMState:
-        return self.forward.state, self.backward.state
-
-    def layers(self, ends_were_read: bool = False) -> list[tf.Tensor]:
-        """The paper's representations, each `[all tokens, 2P]`, without the markers."""
-        tokens = slice(1, -1 if ends_were_read else None)
-        ahead = self.forward.nodes[:, tokens].values
-        behind = self.backward.nodes[:, tokens][:, ::-1].values
-        return [self.token_vectors] + [
-            tf.concat([tf.gather(forward, ahead), tf.gather(backward, behind)], axis=-1)
-            for forward, backward in zip(self.forward.layers, self.backward.layers, strict=True)
-        ]
+    layers: list[tf.Tensor]  # h_0 to h_L, each [all tokens, 2P]
+    # What the softmax reads: each direction's top layer at its opening marker and at each token,
+    # in the order read.
+    tops: tuple[tf.Tensor, tf.Tensor]  # each [all tokens + B, P]
+    state: BiLMState  # Of use only if a state went in.
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -62,9 +44,9 @@ class BiLM(keras.layers.Layer):
 
     def __init__(
         self,
-        token_encoder: TokenEncoder,
-        forward_stack: Stack,
-        backward_stack: Stack,
+        token_encoder: keras.layers.Layer,
+        forward_stack: keras.layers.Layer,
+        backward_stack: keras.layers.Layer,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
@@ -74,105 +56,94 @@ class BiLM(keras.layers.Layer):
         self.backward_stack = backward_stack
         self.token_mask = TokenMask()
         self.supports_jit = False  # XLA has no strings, and no shapes that depend on values.
-        keras_workarounds.allow_in_current_strategy()
+        let_fit_take_distributed_strings()
 
-    @classmethod
-    def _from_architecture(
-        cls, architecture: Architecture, dtype: Any = None, words: Sequence[str] = ()
-    ) -> Self:
-        bilm = cls(*layers_for(architecture, words, dtype), dtype=dtype)
-        bilm.build()
-        return bilm
+    def read_plainly(
+        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
+    ) -> Reading:
+        """The definition of the model.
 
-    @property
-    def stacks(self) -> tuple[Stack, Stack]:
-        return self.forward_stack, self.backward_stack
+            x_k     = encoder(t_k)
+            ->h_k,j = layer j of the forward stack, once it has read <S>, x_1 ... x_k
+            <-h_k,j = layer j of the backward stack, once it has read </S>, x_N ... x_k
+            h_k,j   = [->h_k,j; <-h_k,j]        and h_k,0 = [x_k; x_k]
 
-    @property
-    def num_layers(self) -> int:
-        """The number of representations: the token's, and one for each layer of a stack."""
-        return self.forward_stack.num_layers + 1
-
-    @property
-    def dim(self) -> int:
-        return 2 * self.forward_stack.projection_dim
-
-    def build(self, input_shape: Any = None) -> None:
-        for part in (self.token_encoder, *self.stacks):
-            if not part.built:
-                part.build(None)
+        Args:
+            sentences: `[B, (N)]` strings, or `[B, (N), characters]` ids.
+            state: A row for each sentence to go on from. By default, the stacks' start state.
+            read_ends: Whether each direction also reads its closing marker. That changes only the
+                state that is returned.
+        """
+        forward_state, backward_state = state or (None, None)
+        # Encode.
+        ids = _ids_between_markers(self.token_encoder, sentences)  # [B, (1 + N + 1), characters]
+        x = for_directions(self.token_encoder, self.token_encoder(ids.values))
+        ahead, behind = ids.with_values(x[0]), ids.with_values(x[1])[:, ::-1]
+        # Run each stack. The backward one reads the sentence reversed.
+        forward, forward_state = _run(self.forward_stack, ahead, forward_state, read_ends)
+        backward, backward_state = _run(self.backward_stack, behind, backward_state, read_ends)
+        # Join the directions at each token, and drop the markers.
+        layers = [
+            tf.concat([f[:, 1:-1].values, b[:, ::-1][:, 1:-1].values], axis=-1)
+            for f, b in zip([ahead, *forward], [behind, *backward], strict=True)
+        ]
+        tops = forward[-1][:, :-1].values, backward[-1][:, :-1].values
+        return Reading(layers, tops, (forward_state, backward_state))
 
     def read(
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
-    ) -> Activations:
-        """Runs both directions over `[B, (tokens)]` strings or `[B, (tokens), characters]` ids.
-
-        With a `state`, each sentence goes on from its row of it. The closing marker changes
-        nothing but the state that is returned, so it is read only with `read_ends`.
-        """
-        word_vectors, word_of_token = self._encode_distinct_words(sentences.values)
-        words = sentences.with_values(word_of_token)
-        return self._read_encoded(word_vectors, words, state, read_ends)
-
-    def _read_encoded(
-        self,
-        word_vectors: tf.Tensor,
-        words: tf.RaggedTensor,
-        state: BiLMState | None,
-        read_ends: bool,
-    ) -> Activations:
-        """`words` are rows of `word_vectors`, which begin with those of the two markers."""
-        start, end = (tf.fill([words.nrows(), 1], marker) for marker in (_START, _END))
-        inputs, readings = (word_vectors, word_vectors), []
-        if isinstance(self.token_encoder, TokenEncoder):
-            inputs = self.token_encoder.for_directions(word_vectors)
-        for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
-            steps = schedule.plan(
-                tf.concat(text if read_ends else text[:2], axis=1), share_prefixes=state is None
-            )
-            layers, final = self.stacks[direction].follow(
-                steps, inputs[direction], state[direction] if state else None
-            )
-            readings.append(Reading(layers, steps.node_of_token, final))
-        return Activations(tf.gather(tf.concat(inputs, axis=-1), words.values), *readings)
-
-    def _encode_distinct_words(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """A word's vector does not depend on its context, so each is computed once."""
-        markers = tf.constant([SENTENCE_START, SENTENCE_END])
-        if tokens.dtype == tf.string:
-            words, word_of_token = tf.unique(tf.concat([markers, tokens], axis=0))
-            ids = self._ids(words)
-        else:
-            ids = tf.concat([self._ids(markers), tf.cast(tokens, tf.int32)], axis=0)
-            ids, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
-        return self._encode(ids), word_of_token[2:]
-
-    def _ids(self, words: tf.Tensor) -> tf.Tensor:
-        """A layer of the user's own reads character ids, as `CharCNN` does."""
-        if isinstance(self.token_encoder, TokenEncoder):
-            return self.token_encoder.ids(words)
-        return character_ids(words, self.token_encoder.max_characters)
-
-    def _encode(self, ids: tf.Tensor) -> tf.Tensor:
-        """A vector for each word, then a few spare rows."""
-        if width := self.token_encoder.max_characters:
-            ids = tf.ensure_shape(ids, [None, width])
-        return tf.cast(self.token_encoder(rounded_up(ids)), tf.float32)
+    ) -> Reading:
+        """The same as `read_plainly`, but faster where the engine knows the stacks."""
+        if not engine.knows(*self.stacks):
+            return self.read_plainly(sentences, state, read_ends)
+        return Reading(*engine.read(self.token_encoder, self.stacks, sentences, state, read_ends))
 
     def call(self, tokens: tf.Tensor | tf.RaggedTensor) -> list[tf.Tensor]:
         mask = self.token_mask(tokens)
         if isinstance(tokens, tf.RaggedTensor):
             tokens = tokens.to_tensor()
-        if tokens.dtype != tf.string:
-            self.token_encoder.check_width(tokens)
         places = tf.where(mask)
         sentences = tf.RaggedTensor.from_value_rowids(
             tf.gather_nd(tokens, places), places[:, 0], tf.shape(mask, tf.int64)[0], validate=False
         )
-        layers = [tf.cast(layer, self.compute_dtype) for layer in self.read(sentences).layers()]
+        layers = [tf.cast(layer, self.compute_dtype) for layer in self.read(sentences).layers]
         if not self.trainable:
             layers = [tf.stop_gradient(layer) for layer in layers]
         return [padded(layer, mask) for layer in layers]
+
+    @property
+    def stacks(self) -> tuple[keras.layers.Layer, keras.layers.Layer]:
+        return self.forward_stack, self.backward_stack
+
+    def start_state(self, rows: int) -> BiLMState:
+        return self.forward_stack.start_state(rows), self.backward_stack.start_state(rows)
+
+    @property
+    def num_layers(self) -> int:
+        """The number of representations: the token's, and one for each layer of a stack."""
+        return len(self._layer_widths)
+
+    @property
+    def dim(self) -> int:
+        return self._layer_widths[0]
+
+    @functools.cached_property
+    def _layer_widths(self) -> tuple[int, ...]:
+        if engine.knows(self.token_encoder, *self.stacks):
+            return (2 * self.forward_stack.projection_dim,) * (1 + self.forward_stack.num_layers)
+        # A user's layer has only its `call` to tell its shapes, and is built by the first.
+        layers = self.read_plainly(tf.ragged.constant([["a"]])).layers
+        return tuple(layer.shape[-1] for layer in layers)
+
+    def build(self, input_shape: Any = None) -> None:
+        for part in (self.token_encoder, *self.stacks):
+            if engine.knows(part) and not part.built:
+                part.build(None)
+        if len(set(self._layer_widths)) > 1:
+            raise InputError(
+                f"A biLM's layers must be equally wide to be mixed, not {self._layer_widths}. Have "
+                f"{type(self.forward_stack).__name__} return vectors of the size that it reads."
+            )
 
     def compute_mask(self, tokens: Any, mask: Any = None) -> list[Any]:
         return [self.token_mask(tokens)] * self.num_layers
@@ -193,6 +164,30 @@ class BiLM(keras.layers.Layer):
 
 
 _PARTS = "token_encoder", "forward_stack", "backward_stack"
+
+
+def _ids_between_markers(
+    encoder: keras.layers.Layer, sentences: tf.RaggedTensor
+) -> tf.RaggedTensor:
+    start, end = (
+        tf.repeat(token_ids(encoder, tf.constant([marker]))[None], sentences.nrows(), axis=0)
+        for marker in (SENTENCE_START, SENTENCE_END)
+    )
+    return tf.concat([start, sentences.with_values(token_ids(encoder, sentences.values)), end], 1)
+
+
+def _run(
+    stack: keras.layers.Layer, inputs: tf.RaggedTensor, state: State, read_ends: bool
+) -> tuple[list[tf.RaggedTensor], State]:
+    """Pads `[B, (1 + N + 1), P]` for the stack, and takes the padding off each of its layers."""
+    dense, lengths = inputs.to_tensor(), inputs.row_lengths()
+    mask = tf.sequence_mask(lengths if read_ends else lengths - 1, tf.shape(dense)[1])
+    if state is None:
+        layers = tf.nest.flatten(stack(dense, mask=mask))
+    else:
+        layers, state = stack.unroll(swap_axes(dense), state, mask=time_major_mask(mask))
+        layers = [swap_axes(layer) for layer in layers]
+    return [tf.RaggedTensor.from_tensor(tf.cast(h, tf.float32), lengths) for h in layers], state
 
 
 def padded(vectors: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -1,18 +1,33 @@
-"""A biLM's architecture, under the names of bilm-tf's options.json."""
+"""A biLM's architecture: its parts, under the names of bilm-tf's options.json."""
 
+import dataclasses
 import difflib
-from typing import Annotated, Any, Literal, Self, TypeVar
+import math
+import pkgutil
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import pydantic
 from pydantic import Field
 
 from elmo_tf.errors import ModelError
 
-# The original model has 94 million.
-MAX_PARAMETERS = 2_000_000_000
+# Every part that a model file can hold, by its key in options.json. A new part adds one line.
+ENCODERS = {
+    "char_cnn": "elmo_tf.formats.parts:CharCNNOptions",
+    "char_lstm": "elmo_tf.formats.parts:CharLSTMOptions",
+    "word_table": "elmo_tf.formats.parts:WordTableOptions",  # As in bilm-tf, the key is left out.
+}
+STACKS = {
+    "lstm": "elmo_tf.formats.parts:LSTMOptions",
+    "transformer": "elmo_tf.formats.parts:TransformerOptions",
+}
+
+MAX_PARAMETERS = 2_000_000_000  # The original model has 94 million.
+START_STATE = "start_state/"  # Before the names of arrays that are not trained, and may be absent.
+BACKWARD = "backward/"  # Before the names of a backward direction's own token encoder.
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
-Clip = Annotated[float, Field(gt=0)] | None
 
 
 class Section(pydantic.BaseModel):
@@ -21,184 +36,14 @@ class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False)
 
 
-class CharacterEmbedding(Section):
-    dim: Size
-
-
-class CharCNNOptions(Section):
-    activation: Literal["relu", "tanh"]
-    embedding: CharacterEmbedding
-    filters: Annotated[tuple[tuple[Size, Size], ...], Field(min_length=1, max_length=64)]
-    max_characters_per_token: Annotated[int, Field(ge=3, le=1024)]
-    # 261 in training and 262 once published. The weights are the same.
-    n_characters: Literal[261, 262] = Field(262, exclude=True)
-    n_highway: Annotated[int, Field(ge=0, le=64)] = 0
-
-    @pydantic.field_validator("n_highway", mode="before")
-    @classmethod
-    def _null_is_none_at_all(cls, value: Any) -> Any:
-        return 0 if value is None else value
-
-    @pydantic.model_validator(mode="after")
-    def _filters_fit_a_token(self) -> Self:
-        widest = max(width for width, _ in self.filters)
-        if widest > self.max_characters_per_token:
-            raise ValueError(
-                f"a filter of width {widest} is wider than max_characters_per_token, "
-                f"{self.max_characters_per_token}"
-            )
-        return self
-
-    @property
-    def features(self) -> int:
-        return sum(count for _, count in self.filters)
-
-    @property
-    def reader_parameters(self) -> int:
-        return sum((width * self.embedding.dim + 1) * count for width, count in self.filters)
-
-
-class CharLSTMOptions(Section):
-    embedding: CharacterEmbedding
-    dim: Size  # Cells in each direction.
-    max_characters_per_token: Annotated[int, Field(ge=3, le=1024)]
-    n_highway: Annotated[int, Field(ge=0, le=64)] = 0
-
-    @property
-    def features(self) -> int:
-        return 2 * self.dim
-
-    @property
-    def reader_parameters(self) -> int:
-        return 2 * (self.embedding.dim + self.dim + 1) * 4 * self.dim
-
-
-class LSTMOptions(Section):
-    dim: Size
-    projection_dim: Size
-    n_layers: Annotated[int, Field(ge=1, le=64)] = 1
-    cell_clip: Clip = None
-    proj_clip: Clip = None
-    use_skip_connections: bool = False
-
-    @pydantic.model_validator(mode="after")
-    def _projection_narrows(self) -> Self:
-        if self.projection_dim > self.dim:
-            raise ValueError(f"projection_dim, {self.projection_dim}, exceeds dim, {self.dim}")
-        return self
-
-    @property
-    def parameters(self) -> int:
-        cells, size = self.dim, self.projection_dim
-        return self.n_layers * ((2 * size + 1) * 4 * cells + cells * size * (cells != size))
-
-
-class TransformerOptions(Section):
-    dim: Size  # The width of the feed-forward networks.
-    projection_dim: Size
-    n_layers: Annotated[int, Field(ge=1, le=64)] = 1
-    n_heads: Size
-    window: Annotated[int, Field(ge=2, le=1024)]
-
-    @pydantic.model_validator(mode="after")
-    def _heads_share_a_vector(self) -> Self:
-        if self.projection_dim % self.n_heads:
-            raise ValueError(
-                f"n_heads, {self.n_heads}, does not divide projection_dim, {self.projection_dim}"
-            )
-        return self
-
-    @property
-    def parameters(self) -> int:
-        size = self.projection_dim
-        attention = 4 * (size + 1) * size + self.window * self.n_heads
-        feed_forward, norm = (2 * size + 1) * self.dim + size, 2 * size
-        return self.n_layers * (attention + feed_forward + 2 * norm) + norm
-
-
-class Architecture(Section):
-    """With neither way to read characters, the token encoder is a table of words, as in bilm-tf."""
-
-    char_cnn: CharCNNOptions | None = None
-    char_lstm: CharLSTMOptions | None = None
-    lstm: LSTMOptions | None = None
-    transformer: TransformerOptions | None = None
-    separate_directions: bool = False  # Each has its own token encoder and softmax.
-
-    @pydantic.model_serializer(mode="wrap")
-    def _only_what_it_has(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Other tools test for keys, and stored digests cover this very text."""
-        return {name: value for name, value in dump(self).items() if value}
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _no_misspelt_part(cls, values: Any) -> Any:
-        """Unknown keys are ignored, so a slip here would quietly give another kind of model."""
-        given = values if isinstance(values, dict) else {}
-        meant = ["separate_directions"]
-        if not (given.get("char_cnn") or given.get("char_lstm")):
-            meant += ["char_cnn", "char_lstm"]
-        for key in given.keys() - cls.model_fields.keys():
-            for name in difflib.get_close_matches(key.lower(), meant, 1, cutoff=0.75):
-                raise ValueError(f"it has the unknown key {key!r}; write {name!r}")
-        return values
-
-    @pydantic.model_validator(mode="after")
-    def _one_of_each_part(self) -> Self:
-        if self.char_cnn and self.char_lstm:
-            raise ValueError("it has both char_cnn and char_lstm; keep one")
-        if bool(self.lstm) == bool(self.transformer):
-            raise ValueError("it needs one of lstm and transformer, and only one")
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _fits_in_memory(self) -> Self:
-        if self.parameters > MAX_PARAMETERS:
-            raise ValueError(
-                f"the model would have {self.parameters:,} parameters, and the limit is "
-                f"{MAX_PARAMETERS:,}"
-            )
-        return self
-
-    @property
-    def characters(self) -> CharCNNOptions | CharLSTMOptions | None:
-        return self.char_cnn or self.char_lstm
-
-    @property
-    def reads_words(self) -> bool:
-        return self.characters is None
-
-    @property
-    def stack(self) -> LSTMOptions | TransformerOptions:
-        stack = self.lstm or self.transformer
-        assert stack is not None
-        return stack
-
-    @property
-    def is_variant(self) -> bool:
-        """Whether it departs from the paper's character CNN, LSTMs and shared weights."""
-        return not (self.char_cnn and self.lstm) or self.separate_directions
-
-    @property
-    def parameters(self) -> int:
-        """Without a word table, whose length is that of a vocabulary."""
-        encoder, size = 0, self.stack.projection_dim
-        if characters := self.characters:
-            features = characters.features
-            encoder = (
-                261 * characters.embedding.dim
-                + characters.reader_parameters
-                + 2 * characters.n_highway * (features + 1) * features
-                + (features + 1) * size * (features != size)
-            )
-        return encoder * (1 + self.separate_directions) + 2 * self.stack.parameters
-
-
 AnySection = TypeVar("AnySection", bound=Section)
 
 
-def validated(section: type[AnySection], values: Any, source: object) -> AnySection:
-    """Builds `section`, or says in one line which values of `source` are wrong."""
+def validated(section: type[AnySection], values: Any, source: object, key: str = "") -> AnySection:
+    """Builds `section`, or says in one line which values of `source` are wrong.
+
+    `key` is where the section stands in `source`, if it is not the whole.
+    """
     try:
         return section.model_validate(values)
     except pydantic.ValidationError as error:
@@ -207,5 +52,162 @@ def validated(section: type[AnySection], values: Any, source: object) -> AnySect
             rule = problem["msg"].removeprefix("Value error, ")
             if isinstance(problem["input"], str | int | float):
                 rule += f", not {problem['input']!r:.40}"
-            problems.append(": ".join(filter(None, [".".join(map(str, problem["loc"])), rule])))
+            place = ".".join(map(str, [key, *problem["loc"]])).strip(".")
+            problems.append(f"{place}: {rule}" if place else rule)
         raise ModelError(f"{source} is not valid. {'; '.join(problems)}.") from None
+
+
+class Array(NamedTuple):
+    """A row of a part's table."""
+
+    name: str  # In weights.hdf5.
+    shape: tuple[int, ...]
+    # Where the layer keeps it, such as "lstms[0].bias". Several, with spaces between, are equal
+    # slices of the first axis.
+    weights: str
+
+
+class Part(Section):
+    """The options of an encoder or a stack, and the table of the arrays that they call for."""
+
+    layer: ClassVar[str]  # Its Keras layer, as "module:Class", so that a table needs no TensorFlow.
+    # The layer's names for options. It takes each as an argument, and keeps it as an attribute.
+    argument_names: ClassVar[dict[str, str]] = {"dim": "units", "n_layers": "num_layers"}
+
+    def layer_arguments(self) -> dict[str, Any]:
+        return {self.argument_names.get(name, name): v for name, v in self.model_dump().items()}
+
+    @classmethod
+    def options_of(cls, layer: Any) -> dict[str, Any]:
+        """The reverse of `layer_arguments`."""
+        names = {name: cls.argument_names.get(name, name) for name in cls.model_fields}
+        return {name: getattr(layer, own) for name, own in names.items() if hasattr(layer, own)}
+
+    @classmethod
+    def layer_class(cls) -> Any:
+        return pkgutil.resolve_name(cls.layer)
+
+    def facts(self) -> dict[str, Any]:
+        """What `elmo-tf info` says of it."""
+        options = ", ".join(f"{name} {value}" for name, value in self.model_dump().items())
+        return {self.layer.partition(":")[2]: options}
+
+
+class EncoderOptions(Part):
+    def arrays(self, size: int, words: int) -> Iterator[Array]:
+        """`size` is that of its output, and `words` that of the vocabulary."""
+        raise NotImplementedError
+
+
+class StackOptions(Part):
+    dim: Size  # The inner size: an LSTM's cells, or a transformer's feed-forward width.
+    projection_dim: Size  # The size of its inputs and outputs.
+    n_layers: Annotated[int, Field(ge=1, le=64)] = 1
+
+    def arrays(self, direction: int) -> Iterator[Array]:
+        """Direction 0 is forward, and 1 backward. Their arrays need different names."""
+        raise NotImplementedError
+
+
+class _Directions(Section):
+    separate_directions: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    encoder_key: str
+    encoder: EncoderOptions
+    stack_key: str
+    stack: StackOptions
+    separate_directions: bool = False  # Each has its own token encoder and softmax.
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any], source: object = "The config") -> Self:
+        encoders, stacks = (
+            [key for key in kinds if options.get(key) is not None] for kinds in (ENCODERS, STACKS)
+        )
+        if fault := _fault_in_keys(options, encoders, stacks):
+            raise ModelError(f"{source} is not valid: {fault}.")
+        parts: list[Any] = []
+        for key in (encoders or ["word_table"]) + stacks:
+            parts += [key, validated(part_class(key), options.get(key) or {}, source, key)]
+        architecture = cls(*parts, **dict(validated(_Directions, options, source)))
+        if architecture.parameters > MAX_PARAMETERS:
+            raise ModelError(
+                f"{source} is not valid: the model would have {architecture.parameters:,} "
+                f"parameters, and the limit is {MAX_PARAMETERS:,}."
+            )
+        return architecture
+
+    def as_options(self) -> dict[str, Any]:
+        """Only what it has: other tools test for keys, and stored digests cover this very text."""
+        options = {
+            self.encoder_key: self.encoder.model_dump(mode="json"),
+            self.stack_key: self.stack.model_dump(mode="json"),
+            "separate_directions": self.separate_directions,
+        }
+        return {key: value for key, value in options.items() if value}
+
+    def arrays(self, words: int = 0) -> Iterator[Array]:
+        """The parts' tables, joined. `words` is the length of the word table, if there is one."""
+
+        def within(layer: str, array: Array, prefix: str = "") -> Array:
+            weights = " ".join(f"{layer}.{path}" for path in array.weights.split())
+            return Array(prefix + array.name, array.shape, weights)
+
+        encoders = {"token_encoder": ""}
+        if self.separate_directions:
+            encoders = {
+                "token_encoder.forward_encoder": "",
+                "token_encoder.backward_encoder": BACKWARD,
+            }
+        for layer, prefix in encoders.items():
+            for array in self.encoder.arrays(self.stack.projection_dim, words):
+                yield within(layer, array, prefix)
+        for direction, layer in enumerate(["forward_stack", "backward_stack"]):
+            yield from (within(layer, array) for array in self.stack.arrays(direction))
+
+    @property
+    def parameters(self) -> int:
+        """Without a word table, whose length is that of a vocabulary."""
+        trained = (array for array in self.arrays() if not array.name.startswith(START_STATE))
+        return sum(math.prod(array.shape) for array in trained)
+
+    @property
+    def reads_words(self) -> bool:
+        return self.encoder_key == "word_table"
+
+    @property
+    def max_characters(self) -> int | None:
+        return getattr(self.encoder, "max_characters_per_token", None)
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether it departs from the paper's character CNN, LSTMs and shared weights."""
+        return list(self.as_options()) != ["char_cnn", "lstm"]
+
+
+def part_class(key: str) -> type[Part]:
+    return pkgutil.resolve_name((ENCODERS | STACKS)[key])
+
+
+def import_layers() -> dict[type, str]:
+    """Each part's Keras layer, with the part's key."""
+    return {part_class(key).layer_class(): key for key in ENCODERS | STACKS}
+
+
+def architecture_keys() -> list[str]:
+    return [*ENCODERS, *STACKS, *_Directions.model_fields]
+
+
+def _fault_in_keys(options: dict[str, Any], encoders: list[str], stacks: list[str]) -> str | None:
+    # Unknown keys are ignored, so a slip here would quietly give another kind of model.
+    meant = ["separate_directions", *([] if encoders else ENCODERS.keys() - {"word_table"})]
+    for key in sorted(options.keys() - architecture_keys()):
+        for name in difflib.get_close_matches(key.lower(), meant, 1, cutoff=0.75):
+            return f"it has the unknown key {key!r}; write {name!r}"
+    if len(encoders) > 1:
+        return f"it has both {encoders[0]} and {encoders[1]}; keep one"
+    if len(stacks) != 1:
+        return f"it needs one of {' and '.join(STACKS)}, and only one"
+    return None

@@ -1,7 +1,8 @@
-"""ELMo as a part of a task's model: sections 3.2 and 3.3 of the paper."""
+"""Sections 3.2 and 3.3 of the paper: ELMo as a part of a task's model.
 
-import gc
-import weakref
+The biLM is frozen, and the task learns its own mix of the layers, with dropout and an L2 penalty.
+"""
+
 from typing import Any, Literal, Self
 
 import keras
@@ -11,7 +12,9 @@ from elmo_tf.bilm import BiLM
 from elmo_tf.errors import InputError
 from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.keras_weights import build_bilm
 from elmo_tf.formats.options import check_version
+from elmo_tf.integrations.keras_workarounds import claim_bilm
 from elmo_tf.layers import CharCNN, LSTMStack
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask
@@ -19,20 +22,6 @@ from elmo_tf.text.sentences import check_count
 from elmo_tf.text.tokenizers import checked_tokenizer, split_in_graph
 
 FORMAT_VERSION = 2  # Of the layer's config and weights in a .keras file. Only variants need 2.
-
-
-_owner_of_bilm: weakref.WeakValueDictionary[int, "Elmo"] = weakref.WeakValueDictionary()
-
-
-def _claim(bilm: BiLM, layer: "Elmo") -> None:
-    """Keras would save two layers on one biLM into a file that it cannot load."""
-    if id(bilm) in _owner_of_bilm:
-        gc.collect()  # The owner may be garbage already.
-    if _owner_of_bilm.setdefault(id(bilm), layer) is not layer:
-        raise InputError(
-            "This BiLM belongs to another Elmo layer. Call that layer again, and give it "
-            "num_outputs for more mixes."
-        )
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -71,7 +60,7 @@ class Elmo(keras.layers.Layer):
         check_count("num_outputs", num_outputs, 1024)
         if not 0 <= dropout < 1:
             raise InputError(f"dropout must be at least 0 and under 1, not {dropout!r}.")
-        _claim(bilm, self)
+        claim_bilm(bilm, self)
         self.bilm = bilm
         self.trainable_bilm = trainable_bilm
         self.tokenizer = checked_tokenizer(tokenizer)
@@ -114,7 +103,7 @@ class Elmo(keras.layers.Layer):
         """
         stored = open_model(model, options, weights, vocab)
         layer = cls(
-            stored.build_bilm(kwargs.get("dtype")),
+            build_bilm(stored, kwargs.get("dtype")),
             num_outputs,
             trainable_bilm,
             dropout,
@@ -130,7 +119,7 @@ class Elmo(keras.layers.Layer):
 
     @property
     def trainable(self) -> bool:
-        return self._trainable
+        return super().trainable
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
@@ -174,7 +163,7 @@ class Elmo(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         parts = self.bilm.token_encoder, *self.bilm.stacks
-        is_variant = not all(isinstance(part, CharCNN | LSTMStack) for part in parts)
+        is_variant = not all(type(part) in (CharCNN, LSTMStack) for part in parts)
         return {
             **super().get_config(),
             "format_version": FORMAT_VERSION if is_variant else 1,

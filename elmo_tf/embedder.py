@@ -1,25 +1,33 @@
 """Sentences in, NumPy arrays out: what `elmo_tf.load` returns."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.bilm import Activations, BiLMState
+from elmo_tf import engine
+from elmo_tf.bilm import BiLM, BiLMState, Reading
+from elmo_tf.config import START_STATE
+from elmo_tf.elmo import Elmo
 from elmo_tf.engine.batch_reader import BatchReader
 from elmo_tf.engine.precision import checked_precision, warn_if_slower
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import MIX, SOFTMAX, softmax_names
-from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
+from elmo_tf.formats.keras_file import only_elmo_layer, stored_model_of
+from elmo_tf.formats.keras_weights import arrays_of, build_bilm, check_computes_as, named_variables
 from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.stored_model import StoredModel, arrays_of, named_variables
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
 from elmo_tf.layers.softmax import Score, Softmax, Substitute
+from elmo_tf.layers.stack import require_state
 from elmo_tf.text import tokenizers
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
@@ -27,12 +35,14 @@ from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
 # Larger batches find more repeated words. These bound the memory that one takes.
 TOKENS_PER_BATCH = 8192
 SENTENCES_PER_BATCH = 512
+# Without the engine, a batch is padded and every token is encoded.
+TOKENS_PER_PLAIN_BATCH, SENTENCES_PER_PLAIN_BATCH = 1024, 32
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
 MAX_BATCH_SIZE = 4096
 
 
 def load(
-    model: Handle | None = None,
+    model: Handle | keras.layers.Layer | None = None,
     precision: str = "float32",
     tokenizer: str | None = None,
     vocab: Handle | None = None,
@@ -46,7 +56,8 @@ def load(
 
     Args:
         model: A preset's name, a model folder or archive, a bilm-tf checkpoint folder, a training
-            run, an export, or the URL of one. By default, the bundled model.
+            run, an export, or the URL of one. Or an `Elmo` layer, or a Keras model or .keras file
+            that holds one. By default, the bundled model.
         precision: `"float32"`, `"bfloat16"` or `"int8"`.
         tokenizer: How strings are split: `"whitespace"`, `"words"` or `"characters"`. By default,
             as when the model was trained.
@@ -56,20 +67,19 @@ def load(
         options, weights: The two original files, in place of `model`.
     """
     precision = checked_precision(precision)
-    chosen = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
+    tokenizer = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
     check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
-    stored = open_model(model, options, weights, vocab)
-    stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
+    if is_keras_file(model) and not (options or weights):
+        model = open_elmo_layer(model)
+    source: StoredModel | Elmo
+    if isinstance(model, keras.layers.Layer) and not (options or weights):
+        source = only_elmo_layer(model, "The model")
+        with contextlib.suppress(ModelError):  # A user's own layers cannot be copied.
+            source = stored_model_of(source)
+    else:
+        source = open_model(model, options, weights, vocab)
     warn_if_slower(precision)
-    return Embedder(stored, precision, stateful, batch_size)
-
-
-def _check_has_state(model: StoredModel, option: str) -> None:
-    if model.architecture.lstm is None:
-        raise ModelError(
-            f"{option} sets the state of LSTMs, and this model is a transformer, which reads each "
-            "sentence by itself. Leave it out."
-        )
+    return Embedder(source, precision, stateful, batch_size, tokenizer)
 
 
 class Embedder(SentenceEncoder):
@@ -77,28 +87,48 @@ class Embedder(SentenceEncoder):
 
     def __init__(
         self,
-        model: StoredModel,
+        model: StoredModel | Elmo,
         precision: str = "float32",
         stateful: bool = False,
         batch_size: int | None = None,
+        tokenizer: tokenizers.Tokenizer | None = None,
     ) -> None:
+        self._precision, self._stateful = precision, stateful
+        self._tokenizer = tokenizer or model.tokenizer
+        self._model = model
+        self._bilm = self._borrow(model) if isinstance(model, Elmo) else self._build(model)
         if stateful:
-            _check_has_state(model, "stateful")
-        self._precision = precision
-        self._bilm = model.build_bilm("float32" if precision == "int8" else precision)
-        if precision == "int8":
+            self._require_recurrent_state("stateful")
+        self._read = BatchReader(self._bilm)
+        rows, self._tokens_per_batch = SENTENCES_PER_BATCH, TOKENS_PER_BATCH
+        if not engine.knows(self._bilm.token_encoder, *self._bilm.stacks):
+            rows, self._tokens_per_batch = SENTENCES_PER_PLAIN_BATCH, TOKENS_PER_PLAIN_BATCH
+        self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else rows)
+        self._state: BiLMState | None = None
+
+    def _build(self, model: StoredModel) -> BiLM:
+        bilm = build_bilm(model, "float32" if self._precision == "int8" else self._precision)
+        # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
+        self._variables = {
+            name: slot
+            for name, slot in named_variables(bilm).items()
+            if self._precision != "bfloat16" or name.startswith(START_STATE)
+        }
+        arrays = {name: a for name, a in model.arrays.items() if name not in self._variables}
+        self._model = dataclasses.replace(model, arrays=arrays, tokenizer=self._tokenizer)
+        if self._precision == "int8":
             from elmo_tf.engine.int8 import quantise  # LiteRT is slow to import.
 
-            quantise(self._bilm)
-        self._stateful = stateful
-        self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else SENTENCES_PER_BATCH)
-        self._state: BiLMState | None = None
-        self._softmax: Softmax | None = None
-        # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
-        held = named_variables(self._bilm) if precision != "bfloat16" else {}
-        arrays = {name: array for name, array in model.arrays.items() if name not in held}
-        self._model = dataclasses.replace(model, arrays=arrays)
-        self._read = BatchReader(self._bilm)
+            quantise(bilm)
+        return bilm
+
+    def _borrow(self, layer: Elmo) -> BiLM:
+        """A biLM with a user's own encoder or stack, which runs where it is."""
+        check_computes_as(layer, Elmo)
+        check_computes_as(layer.bilm, BiLM)
+        if self._precision != "float32":
+            raise InputError("A layer of your own runs as it was made. Leave out precision.")
+        return layer.bilm
 
     @property
     def dim(self) -> int:
@@ -113,7 +143,7 @@ class Embedder(SentenceEncoder):
     @property
     def tokenizer(self) -> tokenizers.Tokenizer:
         """How strings are split."""
-        return self._model.tokenizer
+        return self._tokenizer
 
     def tokenize(self, texts: Iterable[str]) -> list[list[tokenizers.Token]]:
         """The tokens that `embed` would see, each with `.text`, `.start` and `.end`."""
@@ -128,8 +158,8 @@ class Embedder(SentenceEncoder):
     ) -> Iterator[np.ndarray]:
         """Like `embed`, but lazily, in order and in bounded memory."""
         indices = layer_indices(layers, self.num_layers)
-        if layers == "mix" and not self._model.has(MIX):
-            raise ModelError("This model holds no learned mix; exports do. Use layers='average'.")
+        if layers == "mix":
+            self._mix  # noqa: B018 (fails now if there is none)
         batches = self._batches(sentences)
         return (array for batch in batches for array in self._embed_batch(batch, layers, indices))
 
@@ -137,15 +167,16 @@ class Embedder(SentenceEncoder):
         self, batch: list[list[str]], layers: Layers, indices: list[int]
     ) -> Iterator[np.ndarray]:
         lengths = [len(tokens) for tokens in batch]
-        every_layer, _ = self._run(batch, read_ends=True)
+        every_layer = self._run(batch, read_ends=True).layers
         chosen = [every_layer[index] for index in indices]
         if layers == "mix":
-            if self._model.mix_layer_norm:
+            scalars, gamma, layer_norm = self._mix
+            if layer_norm:
                 chosen = [
                     tf.concat([normalised(part, True) for part in tf.split(layer, lengths)], 0)
                     for layer in chosen
                 ]
-            chosen = [mix_layers(chosen, *(self._model.arrays[name] for name in MIX))]
+            chosen = [mix_layers(chosen, scalars, gamma)]
         elif layers == "average":
             chosen = [tf.add_n(chosen) / len(chosen)]
         ends = np.cumsum(lengths)[:-1]
@@ -171,34 +202,33 @@ class Embedder(SentenceEncoder):
 
     def score_iter(self, sentences: Iterable[Sentence]) -> Iterator[Score]:
         """Like `score`, but lazily."""
-        softmax, batches = self._required_softmax(), self._batches(sentences)
+        softmax, batches = self._softmax, self._batches(sentences)
         return (
             score
             for batch in batches
-            for score in softmax.scores(batch, self._run(batch, read_ends=False)[1])
+            for score in softmax.scores(batch, self._run(batch, read_ends=False).tops)
         )
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
         """The `k` words that best fit the token's place, each a `(word, probability)`."""
-        softmax = self._required_softmax()
+        softmax = self._softmax
         check_count("k", k)
         (tokens,) = token_lists([sentence], self.tokenizer)
         if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
-        return softmax.substitutes(self._read([tokens])[1], position % len(tokens), k)
+        return softmax.substitutes(self._read([tokens]).tops, position % len(tokens), k)
 
     def prime(self, sentences: Iterable[Sentence]) -> None:
         """Fixes the state that every sentence starts from to where this text leaves it.
 
         The text is read as one stream from zeros, so `prime([])` undoes priming.
         """
-        _check_has_state(self._model, "prime")
-        state = tf.nest.map_structure(tf.zeros_like, self._read.start_state(1))
+        self._require_recurrent_state("prime")
+        state = tf.nest.map_structure(tf.zeros_like, self._bilm.start_state(1))
         for tokens in token_lists(sentences, self.tokenizer):
-            state = self._read([tokens], state, read_ends=True)[1].state
-        for stack, layers in zip(self._bilm.stacks, state, strict=True):
-            stack.start_cell.assign(tf.concat([layer.cell for layer in layers], axis=0))
-            stack.start_output.assign(tf.concat([layer.output for layer in layers], axis=0))
+            state = self._read([tokens], state, read_ends=True).state
+        for stack, own in zip(self._bilm.stacks, state, strict=True):
+            stack.set_start_state(own)
         self.reset()
 
     def reset(self) -> None:
@@ -210,40 +240,64 @@ class Embedder(SentenceEncoder):
         write_model_folder(self._stored(), folder)
 
     def _stored(self) -> StoredModel:
-        slots = {
-            name: slot
-            for name, slot in named_variables(self._bilm).items()
-            if name not in self._model.arrays or name.startswith("start_state/")
-        }
-        return dataclasses.replace(self._model, arrays=self._model.arrays | arrays_of(slots))
+        if isinstance(self._model, Elmo):
+            return stored_model_of(self._model)
+        arrays = self._model.arrays | arrays_of(self._variables)
+        return dataclasses.replace(self._model, arrays=arrays)
 
-    def _required_softmax(self) -> Softmax:
-        if not self._model.has(SOFTMAX):
+    @property
+    def _mix(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The scalars, gamma, and whether layers are normalised first."""
+        model = self._model
+        if isinstance(model, StoredModel) and model.has(MIX):
+            return model.arrays[MIX[0]], model.arrays[MIX[1]], model.mix_layer_norm
+        if isinstance(model, Elmo) and (mix := model.mixes[0]).layer_norm != "batch":
+            return mix.scalars.numpy(), mix.gamma.numpy(), bool(mix.layer_norm)
+        raise ModelError(
+            "This model holds no learned mix. Exports do, and so do Elmo layers, unless they have "
+            "layer_norm='batch'. Use layers='average'."
+        )
+
+    @functools.cached_property
+    def _softmax(self) -> Softmax:
+        model = self._model
+        if isinstance(model, Elmo) or not model.has(SOFTMAX):
             raise ModelError(
-                "This model has no softmax, so it cannot score or predict words. Published weights "
-                "and exports lack one. Models trained with elmo-tf have it, and so do bilm-tf's "
-                "checkpoints, given vocab= or --vocab_file."
+                "This model has no softmax, so it cannot score or predict words. Published "
+                "weights, exports and Keras layers lack one. Models trained with elmo-tf have it, "
+                "and so do bilm-tf's checkpoints, given vocab= or --vocab_file."
             )
-        if self._model.vocabulary is None:
+        if model.vocabulary is None:
             raise ModelError(
                 "This model's softmax has no vocabulary. Name the file that it was trained with: "
                 "vocab= in Python, --vocab_file in a command."
             )
-        if self._softmax is None:
-            arrays, names = self._model.arrays, softmax_names(self._model.architecture)
-            softmaxes = [(arrays[weights], arrays[biases]) for weights, biases in names]
-            self._softmax = Softmax(softmaxes, self._model.vocabulary)
-        return self._softmax
+        names = softmax_names(model.architecture)
+        return Softmax([(model.arrays[w], model.arrays[b]) for w, b in names], model.vocabulary)
+
+    def _require_recurrent_state(self, feature: str) -> None:
+        for stack in self._bilm.stacks:
+            require_state(type(stack), feature)
+            if not stack.is_recurrent:
+                raise ModelError(
+                    f"{feature} sets the state of LSTMs and their like, and a "
+                    f"{type(stack).__name__} reads each sentence by itself. Leave it out."
+                )
 
     def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:
-        budget = np.inf if self._stateful else TOKENS_PER_BATCH
+        budget = np.inf if self._stateful else self._tokens_per_batch
         return chunks(token_lists(sentences, self.tokenizer), self._batch_size, len, budget)
 
-    def _run(self, batch: list[list[str]], read_ends: bool) -> tuple[list[tf.Tensor], Activations]:
+    def _run(self, batch: list[list[str]], read_ends: bool) -> Reading:
         """With carried state, the original reads closing markers to embed but not to score."""
         if not self._stateful:
             return self._read(batch)
-        state = self._state or self._read.start_state(self._batch_size)
-        layers, activations = self._read(batch, state, read_ends)
-        self._state = activations.state
-        return layers, activations
+        state = self._state or self._bilm.start_state(self._batch_size)
+        # The last batch may be short. The rows that it lacks keep their state.
+        reading = self._read(
+            batch, tf.nest.map_structure(lambda s: s[: len(batch)], state), read_ends
+        )
+        self._state = tf.nest.map_structure(
+            lambda new, old: tf.concat([new, old[len(batch) :]], axis=0), reading.state, state
+        )
+        return reading

@@ -5,7 +5,7 @@ import protocol
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.engine.int8 import Int8Product
+from elmo_tf.engine.int8 import Int8Matrix
 
 
 class Own:
@@ -48,7 +48,7 @@ class Own:
         )
         products = [kernel.__rmatmul__ for kernel in kernels]
         if self.precision == "int8":
-            products = [Int8Product(kernel.numpy()) for kernel in kernels]
+            products = [Int8Matrix(kernel.numpy()).__rmatmul__ for kernel in kernels]
         both = tf.function(lambda x, y: (products[0](x), products[1](y)))
         return (
             4 * 1024 * 512 * 4096 / min(protocol.seconds(both, inputs, inputs) for _ in range(20))

@@ -6,54 +6,69 @@ from typing import Any
 
 import tensorflow as tf
 
-from elmo_tf.bilm import Activations, BiLM, BiLMState
+from elmo_tf import engine
+from elmo_tf.bilm import BiLM, BiLMState, Reading
+from elmo_tf.engine.schedule import rounded_up
 from elmo_tf.engine.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning
-from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
+from elmo_tf.layers.token_encoder import for_directions, token_ids
 
 
 class BatchReader:
+    """`BiLM.read`, with a cache of word vectors where the engine knows every part."""
+
     def __init__(self, bilm: BiLM) -> None:
-        self._bilm = bilm
+        self._bilm, encoder = bilm, bilm.token_encoder
         self._warned_of_long_token = False
         self._graph = functools.cache(self._trace)
-        # A concrete function, or TensorFlow would warn of retracing once several models have run.
-        encode = tf.function(
-            lambda words: bilm._encode(bilm._ids(words)), autograph=False
-        ).get_concrete_function(tf.TensorSpec([None], tf.string))
-        self.word_cache = WordCache(lambda words: encode(tf.constant(words)).numpy())
+        self.word_cache: WordCache | None = None
+        if engine.knows(encoder, *bilm.stacks):
+            encode = _traced(
+                lambda words: engine.encode(encoder, rounded_up(token_ids(encoder, words))),
+                tf.TensorSpec([None], tf.string),
+            )
+            self.word_cache = WordCache(
+                lambda words: tf.cast(encode(tf.constant(words)), tf.float32).numpy()
+            )
 
     def __call__(
         self, batch: list[list[str]], state: BiLMState | None = None, read_ends: bool = False
-    ) -> tuple[list[tf.Tensor], Activations]:
-        """Returns each layer's `[all tokens, dim]`, and the activations that they come from."""
-        rows = {SENTENCE_START: 0, SENTENCE_END: 1}
+    ) -> Reading:
+        rows = {marker: row for row, marker in enumerate(engine.MARKERS)}
         tokens = [rows.setdefault(token, len(rows)) for sentence in batch for token in sentence]
         words = [word.encode() for word in rows]
-        self._warn_of_cut_tokens(words[2:])
-        word_vectors = tf.constant(self.word_cache.vectors(words))
-        lengths = tf.constant([len(sentence) for sentence in batch], tf.int64)
-        graph = self._graph(state is not None, read_ends)
-        return graph(word_vectors, tf.constant(tokens, tf.int32), lengths, state)
-
-    def start_state(self, rows: int) -> BiLMState:
-        forward, backward = self._bilm.stacks
-        return forward.start_state(rows), backward.start_state(rows)
+        self._warn_of_cut_tokens(words[len(engine.MARKERS) :])
+        return self._graph(state is not None, read_ends)(
+            tf.constant(self.word_cache.vectors(words) if self.word_cache else words),
+            tf.constant(tokens, tf.int32),
+            tf.constant([len(sentence) for sentence in batch], tf.int64),
+            state,
+        )
 
     def _trace(self, with_state: bool, read_ends: bool) -> Any:
-        def read(
-            word_vectors: tf.Tensor, tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None
-        ) -> tuple:
-            sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
-            activations = self._bilm._read_encoded(word_vectors, sentences, state, read_ends)
-            return activations.layers(read_ends), activations
+        bilm, encoder = self._bilm, self._bilm.token_encoder
 
-        state = self.start_state(1) if with_state else ()
-        return tf.function(read, autograph=False).get_concrete_function(
-            tf.TensorSpec([None, self._bilm.token_encoder.projection_dim]),
+        def read(
+            words: tf.Tensor, tokens: tf.Tensor, lengths: tf.Tensor, state: BiLMState | None
+        ) -> Reading:
+            """`tokens` are rows of `words`, which are cached vectors or else strings."""
+            sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
+            if not self.word_cache:
+                return bilm.read(tf.gather(words, sentences), state, read_ends)
+            vectors = for_directions(encoder, words)
+            return Reading(*engine.read_encoded(vectors, bilm.stacks, sentences, state, read_ends))
+
+        def any_rows(part: tf.Tensor) -> tf.TensorSpec:
+            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+
+        return _traced(
+            read,
+            tf.TensorSpec([None, encoder.projection_dim])
+            if self.word_cache
+            else tf.TensorSpec([None], tf.string),
             tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None], tf.int64),
-            tf.nest.map_structure(lambda part: tf.TensorSpec([None, part.shape[1]]), state) or None,
+            tf.nest.map_structure(any_rows, bilm.start_state(1)) if with_state else None,
         )
 
     def _warn_of_cut_tokens(self, tokens: list[bytes]) -> None:
@@ -70,3 +85,8 @@ class BatchReader:
                 ElmoWarning,
                 stacklevel=2,
             )
+
+
+def _traced(function: Any, *inputs: Any) -> Any:
+    """A concrete function, or TensorFlow would warn of retracing once several models have run."""
+    return tf.function(function, autograph=False).get_concrete_function(*inputs)

@@ -15,34 +15,39 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from elmo_tf.bilm import BiLM
-from elmo_tf.layers import Highway, ProjectedLSTM
-from elmo_tf.layers.products import replace_product
-from elmo_tf.variants.transformer_block import TransformerBlock
+from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, LSTMStack, TransformerStack
 
 ROWS_AT_ONCE = 256  # An interpreter keeps the buffers of its largest call.
 _INPUTS, _WEIGHTS, _OUTPUTS = range(3)
 
 
 def quantise(bilm: BiLM) -> None:
-    """For inference in this process only: the products have no gradient and cannot be exported."""
-    for layer in bilm._flatten_layers():
-        for kernel in _large_kernels(layer):
-            if kernel is not None:
-                replace_product(kernel, Int8Product(kernel.numpy()))
+    """Puts quantised matrices in the places of the large kernels, for graphs traced from now on.
+
+    For a biLM that only runs here: the products have no gradient and cannot be exported.
+    """
+    for part in (bilm.token_encoder, *bilm.stacks):
+        _quantise(part)
 
 
-def _large_kernels(layer: keras.layers.Layer) -> list[keras.Variable | None]:
-    match layer:
-        case Highway():
-            return [layer.carry_kernel, layer.transform_kernel]
-        case ProjectedLSTM():
-            return [layer.kernel, layer.recurrent_kernel, layer.projection]
-        case TransformerBlock():
-            return list(layer.kernels.values())
-    return []
+def _quantise(part: keras.layers.Layer) -> None:
+    if isinstance(part, EncoderPair):
+        _quantise(part.forward_encoder)
+        _quantise(part.backward_encoder)
+    for highway in part.highways if isinstance(part, CharCNN | CharLSTM) else []:
+        highway.carry_kernel = Int8Matrix(highway.carry_kernel.numpy())
+        highway.transform_kernel = Int8Matrix(highway.transform_kernel.numpy())
+    for lstm in part.lstms if isinstance(part, LSTMStack | CharLSTM) else []:
+        lstm.kernel = Int8Matrix(lstm.kernel.numpy())
+        lstm.recurrent_kernel = Int8Matrix(lstm.recurrent_kernel.numpy())
+        lstm.projection = None if lstm.projection is None else Int8Matrix(lstm.projection.numpy())
+    for block in part.blocks if isinstance(part, TransformerStack) else []:
+        block.kernels = {name: Int8Matrix(kernel.numpy()) for name, kernel in block.kernels.items()}
 
 
-class Int8Product:
+class Int8Matrix:
+    """Stands in for the kernel in `inputs @ kernel`."""
+
     def __init__(self, kernel: np.ndarray) -> None:
         self._columns = kernel.shape[1]
         self._lock = threading.Lock()
@@ -51,7 +56,7 @@ class Int8Product:
         self._interpreter = Interpreter(model_content=_one_layer_model(kernel), num_threads=threads)
         self._rows = 0
 
-    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+    def __rmatmul__(self, inputs: tf.Tensor) -> tf.Tensor:
         outputs = tf.numpy_function(self._multiply, [inputs], tf.float32, stateful=False)
         return tf.ensure_shape(outputs, [None, self._columns])
 

@@ -1,6 +1,7 @@
 """The number formats that the biLM can run in."""
 
 import functools
+import operator
 import timeit
 import warnings
 
@@ -20,7 +21,7 @@ def checked_precision(precision: str, known: tuple[str, ...] = PRECISIONS) -> st
 
 
 def warn_if_slower(precision: str) -> None:
-    """Measured, since it hangs on the processor's instructions and on oneDNN being on."""
+    """Measured, since it depends on the processor's instructions and on oneDNN being on."""
     if precision != "float32" and _product_seconds(precision) > _product_seconds("float32"):
         warnings.warn(
             f"This machine runs {precision} slower than float32, which is also more exact.",
@@ -33,9 +34,9 @@ def warn_if_slower(precision: str) -> None:
 def _product_seconds(precision: str) -> float:
     inputs, kernel = np.ones((256, 512), np.float32), np.ones((512, 2048), np.float32)
     if precision == "int8":
-        from elmo_tf.engine.int8 import Int8Product
+        from elmo_tf.engine.int8 import Int8Matrix
 
-        multiply = functools.partial(Int8Product(kernel), tf.constant(inputs))
+        multiply = functools.partial(operator.matmul, tf.constant(inputs), Int8Matrix(kernel))
     else:
         multiply = functools.partial(
             tf.matmul, tf.cast(inputs, precision), tf.cast(kernel, precision)

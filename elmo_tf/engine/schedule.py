@@ -1,25 +1,27 @@
 """The order of work for sentences of different lengths, with no step spent on padding.
 
-At time t there is one *node* for each sentence that is still running. Sentences that begin alike
-have the same state until they differ, so they share their nodes until then.
+The sentences form a prefix tree. At time step t there is one node for each sentence that is still
+running, but sentences that begin alike have the same state, so they share nodes until they differ.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from elmo_tf.engine.row_counts import rounded_up
+# Every count up to 32, then 16 counts to each doubling.
+_ROW_COUNTS = np.unique(np.arange(32) << np.arange(26)[:, None]).astype(np.int32)
 
 
 class Schedule(NamedTuple):
     words: tf.Tensor  # [nodes] the word that each node reads
     parents: tf.Tensor  # [nodes] the row of the previous state that it goes on from
-    time_splits: tf.Tensor  # [T + 1] time t has the nodes time_splits[t] to time_splits[t + 1]
+    step_splits: tf.Tensor  # [T + 1] step t has the nodes step_splits[t] to step_splits[t + 1]
     node_of_token: tf.RaggedTensor  # [sentences, (tokens)]
 
     def chunk_splits(self, nodes_per_chunk: int) -> tf.Tensor:
-        """Times that cut the schedule into runs of about that many nodes, with both ends."""
-        counts = tf.unique_with_counts(self.time_splits[:-1] // nodes_per_chunk).count
+        """Steps that cut the schedule into runs of about that many nodes, with both ends."""
+        counts = tf.unique_with_counts(self.step_splits[:-1] // nodes_per_chunk).count
         return tf.concat([[0], tf.cumsum(counts)], axis=0)
 
 
@@ -27,15 +29,15 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
     """Schedules `[sentences, (tokens)]` word numbers. No sentence may be empty.
 
     With `share_prefixes` every sentence starts from row 0 of the state, and `parents` point into
-    the nodes of the time before. Without, `parents` are the numbers of the sentences.
+    the nodes of the step before. Without, `parents` are the numbers of the sentences.
     """
     words, splits = sentences.values, tf.cast(sentences.row_splits, tf.int32)
     count = tf.size(splits) - 1
     steps = tf.maximum(1, tf.reduce_max(splits[1:] - splits[:-1]))
     vocabulary_size = tf.cast(tf.reduce_max(words), tf.int64) + 1
 
-    def add_time(
-        time: tf.Tensor,
+    def add_step(
+        step: tf.Tensor,
         running: tf.Tensor,  # [sentences left, 3]: next token, end, parent
         first_node: tf.Tensor,
         ends: tf.TensorArray,
@@ -48,18 +50,18 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
         keys = rounded_up(keys)
         running = tf.stack([token + 1, end, node if share_prefixes else parent], axis=1)
         return (
-            time + 1,
+            step + 1,
             tf.gather(running, tf.where(token + 1 < end)[:, 0]),
             first_node + tf.size(keys),
-            ends.write(time, first_node + tf.size(keys)),
-            nodes.write(time, keys),
-            tokens.write(time, tf.stack([token, first_node + node], axis=1)),
+            ends.write(step, first_node + tf.size(keys)),
+            nodes.write(step, keys),
+            tokens.write(step, tf.stack([token, first_node + node], axis=1)),
         )
 
     roots = tf.zeros([count], tf.int32) if share_prefixes else tf.range(count)
     *_, ends, nodes, tokens = tf.while_loop(
-        lambda time, *_: time < steps,
-        add_time,
+        lambda step, *_: step < steps,
+        add_step,
         (
             0,
             tf.stack([splits[:-1], splits[1:], roots], axis=1),
@@ -79,6 +81,17 @@ def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
     return Schedule(
         words=tf.cast(keys % vocabulary_size, tf.int32),
         parents=tf.cast(keys // vocabulary_size, tf.int32),
-        time_splits=tf.concat([[0], ends.stack()], axis=0),
+        step_splits=tf.concat([[0], ends.stack()], axis=0),
         node_of_token=sentences.with_values(tf.gather(node, tf.math.invert_permutation(token))),
     )
+
+
+def rounded_up(rows: tf.Tensor) -> tf.Tensor:
+    """`rows`, then copies of the last one up to one of a few counts: about 2% more arithmetic.
+
+    oneDNN builds a kernel for each shape that it meets and keeps hundreds of megabytes of them, so
+    ever new row counts would make memory grow with the text.
+    """
+    count = tf.shape(rows)[0]
+    rounded = tf.gather(_ROW_COUNTS, tf.searchsorted(_ROW_COUNTS, [count])[0])
+    return tf.gather(rows, tf.minimum(tf.range(rounded), count - 1))

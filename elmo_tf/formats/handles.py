@@ -7,17 +7,19 @@ import urllib.parse
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, TypeGuard
 
 from elmo_tf import presets
 from elmo_tf.errors import ElmoWarning, InputError, ModelError
 from elmo_tf.formats import downloads
 from elmo_tf.formats.archives import unpack
-from elmo_tf.formats.arrays import SOFTMAX, WORD_TABLE
+from elmo_tf.formats.arrays import SOFTMAX
 from elmo_tf.formats.export_manifest import newest_version
 from elmo_tf.formats.hdf5 import open_datasets
 from elmo_tf.formats.layouts import read_folder
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, read_model_files
 from elmo_tf.formats.options import read_json
+from elmo_tf.formats.parts import WORD_TABLE
 from elmo_tf.formats.paths import is_url
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.vocabulary import read_vocabulary
@@ -60,6 +62,10 @@ def _open_handle(model: Handle | None, vocab_given: bool) -> StoredModel:
             f"{model} is only part of a model. Name its folder, or both files: options= and "
             "weights= in Python, --options-file and --weight-file in a command."
         )
+    if is_keras_file(model):
+        from elmo_tf.formats.keras_file import stored_model_of  # It imports this module.
+
+        return stored_model_of(open_elmo_layer(model))
     if is_url(model):
         return _open_url(str(model), vocab_given)
     path = Path(model).expanduser()
@@ -73,6 +79,18 @@ def _open_handle(model: Handle | None, vocab_given: bool) -> StoredModel:
     with tempfile.TemporaryDirectory() as folder:
         unpack(path, Path(folder), path)
         return read_folder(Path(folder), path, vocab_given)
+
+
+def is_keras_file(handle: object) -> TypeGuard[Handle]:
+    return isinstance(handle, Handle) and str(handle).endswith(".keras")
+
+
+def open_elmo_layer(handle: Handle) -> Any:
+    from elmo_tf.formats.keras_file import only_elmo_layer, read_keras_file
+
+    if is_url(handle):
+        raise ModelError(f"Download {handle} first, and name the local file.")
+    return only_elmo_layer(read_keras_file(Path(handle).expanduser(), handle), handle)
 
 
 def _open_url(url: str, vocab_given: bool) -> StoredModel:

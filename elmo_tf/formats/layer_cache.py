@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 import tensorflow as tf
+from pydantic_core import to_json
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
@@ -105,7 +106,7 @@ def _checksum(rows: np.ndarray) -> int:
 
 
 def _digest(model: StoredModel, precision: str, sentences: Iterable[list[str]]) -> str:
-    digest = hashlib.sha256(f"{precision} {model.architecture.model_dump_json()}".encode())
+    digest = hashlib.sha256(f"{precision} ".encode() + to_json(model.architecture.as_options()))
     for name in sorted(model.arrays):
         if not name.startswith(("softmax/", "mix/")):
             digest.update(np.ascontiguousarray(model.arrays[name]).data)

@@ -63,7 +63,7 @@ def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture
         raise refuse_elmoformanylangs(source)
     if options.get("bidirectional") is False:
         raise ModelError(f"{source} describes a forward-only model. ELMo needs both directions.")
-    architecture = validated(Architecture, options, source)
+    architecture = Architecture.from_options(options, source)
     return architecture, validated(Additions, additions, source).tokenizer
 
 
@@ -74,8 +74,8 @@ def version_for(architecture: Architecture) -> int:
 
 def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, Any]:
     """Options that other ELMo tools accept too: they need every key, and 262 characters."""
-    options = architecture.model_dump(mode="json")
-    if architecture.char_cnn:
+    options = architecture.as_options()
+    if "char_cnn" in options:
         options["char_cnn"]["n_characters"] = 262
     additions = Additions(format_version=version_for(architecture), tokenizer=tokenizer)
     return {**options, "bidirectional": True, "elmo_tf": additions.model_dump()}

@@ -1,25 +1,14 @@
-"""A model as files hold it: arrays under bilm-tf's names, and their way into and out of layers."""
+"""A model as files hold it: arrays under bilm-tf's names."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Self
 
-import keras
 import numpy as np
 
-from elmo_tf.assembly import architecture_from
-from elmo_tf.bilm import BiLM
-from elmo_tf.config import Architecture
+from elmo_tf.config import BACKWARD, Architecture
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.arrays import (
-    BACKWARD,
-    SOFTMAX,
-    WORD_TABLE,
-    Arrays,
-    Shape,
-    bilm_shapes,
-    start_state_shapes,
-)
-from elmo_tf.formats.variable_names import variables_by_name
+from elmo_tf.formats.arrays import SOFTMAX, Arrays
+from elmo_tf.formats.parts import WORD_TABLE
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import Vocabulary
 
@@ -69,40 +58,3 @@ class StoredModel:
                 "trained with: vocab= in Python, --vocab_file in a command."
             )
         return self.vocabulary.words
-
-    def build_bilm(self, dtype: Any = None) -> BiLM:
-        bilm = BiLM._from_architecture(self.architecture, dtype, self.table_words)
-        assign_arrays(named_variables(bilm), self.arrays)
-        return bilm
-
-
-class Slot(NamedTuple):
-    """The variables that one stored array holds, joined along their first axis."""
-
-    variables: list[keras.Variable]
-    shape: Shape
-
-
-def named_variables(bilm: BiLM) -> dict[str, Slot]:
-    architecture, variables = architecture_of(bilm), variables_by_name(bilm)
-    shapes = dict(bilm_shapes(architecture, len(bilm.token_encoder.words)))
-    shapes |= start_state_shapes(architecture)
-    return {name: Slot(variables[name], shape) for name, shape in shapes.items()}
-
-
-def assign_arrays(slots: dict[str, Slot], arrays: Arrays) -> None:
-    for name in slots.keys() & arrays.keys():
-        variables = slots[name].variables
-        for variable, part in zip(variables, np.split(arrays[name], len(variables)), strict=True):
-            variable.assign(part.reshape(variable.shape))
-
-
-def arrays_of(slots: dict[str, Slot]) -> Arrays:
-    return {
-        name: np.concatenate([v.numpy() for v in variables], dtype=np.float32).reshape(shape)
-        for name, (variables, shape) in slots.items()
-    }
-
-
-def architecture_of(bilm: BiLM) -> Architecture:
-    return architecture_from(bilm.token_encoder, *bilm.stacks)

@@ -9,11 +9,10 @@ from elmo_tf.config import Architecture
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.arrays import (
     SOFTMAX,
-    WORD_TABLE,
     Arrays,
-    lstm_prefix,
     read_checked_arrays,
 )
+from elmo_tf.formats.parts import WORD_TABLE, lstm_prefix
 
 _LSTM_VARIABLE = re.compile(r"RNN_(\d)/rnn/(?:multi_rnn_cell/cell_(\d+)/)?lstm_cell/(.+)")
 _LSTM_NAMES = {"kernel": "W_0", "bias": "B", "projection/kernel": "W_P_0"}

@@ -1,4 +1,12 @@
-"""The paper's token encoder: convolutions over a word's characters."""
+"""Section 3.4 of the paper: a token's vector from its characters (Kim et al. 2016).
+
+    e_i = E[character_i]
+    x   = activation([max_i (e_i ... e_{i+w-1}) W + b   for each filter, of width w])
+    x   = highway(x), for each highway layer
+    x_k = x W_proj + b_proj
+
+Shapes: N words, C characters, E the size of a character's embedding, P the output size.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +14,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from elmo_tf.engine.convolution import strongest_responses
 from elmo_tf.errors import InputError
-from elmo_tf.layers.character_encoder import CharacterEncoder
+from elmo_tf.layers.token_encoder import CharacterEncoder
+from elmo_tf.layers.weights import affine, read_as
 
 ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh}
 
@@ -48,7 +56,7 @@ class CharCNN(CharacterEncoder):
         self.filters = tuple((width, count) for width, count in filters)
         self.activation = activation
 
-    def _build_reader(self) -> None:
+    def build_reader(self) -> None:
         self.kernels, self.biases = [], []
         for index, (width, count) in enumerate(self.filters):
             start = "random_uniform" if self.activation == "relu" else "lecun_normal"
@@ -57,10 +65,16 @@ class CharCNN(CharacterEncoder):
             )
             self.biases.append(self.add_weight((count,), "zeros", name=f"bias_{index}"))
 
-    def _read(self, words: tf.Tensor, embeddings: tf.Tensor) -> tf.Tensor:
-        biases = tf.cast(tf.concat(self.biases, axis=0), self.compute_dtype)
-        features = strongest_responses(words, embeddings, self.kernels, self.compute_dtype)
-        return ACTIVATIONS[self.activation](features + biases)
+    def call(self, character_ids: tf.Tensor) -> tf.Tensor:
+        words, dtype = self.flatten_words(character_ids), self.compute_dtype  # [N, C]
+        table = tf.pad(read_as(self.embeddings, dtype), [[1, 0], [0, 0]])  # Row 0 is for padding.
+        characters = tf.gather(table, words)  # [N, C, E]
+        features = []
+        for kernel, bias in zip(self.kernels, self.biases, strict=True):
+            responses = tf.nn.conv1d(characters, read_as(kernel, dtype), 1, "VALID")
+            features.append(tf.reduce_max(responses, axis=1) + read_as(bias, dtype))  # [N, count]
+        x = ACTIVATIONS[self.activation](tf.concat(features, axis=1))
+        return self.unflatten_words(highways_and_projection(self, x), character_ids)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -68,3 +82,12 @@ class CharCNN(CharacterEncoder):
             "filters": [list(pair) for pair in self.filters],
             "activation": self.activation,
         }
+
+
+def highways_and_projection(encoder: CharacterEncoder, x: tf.Tensor) -> tf.Tensor:
+    """From `[N, features]` to `[N, P]`."""
+    for highway in encoder.highways:
+        x = highway(x)
+    if encoder.projection is None:
+        return x
+    return affine(x, encoder.projection, encoder.projection_bias, encoder.compute_dtype)

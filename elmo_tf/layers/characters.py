@@ -1,11 +1,11 @@
-"""Tokens to the character ids that ELMo reads."""
+"""Section 3.4 of the paper: the input is purely characters, here the bytes of UTF-8."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-SENTENCE_START, SENTENCE_END = "<S>", "</S>"
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
 # Id 0 is padding and ids 1 to 256 are the bytes 0 to 255.
 START_ID, END_ID, WORD_START_ID, WORD_END_ID, FILL_ID = range(257, 262)
@@ -27,6 +27,12 @@ def character_ids(words: tf.Tensor, max_characters: int) -> tf.Tensor:
     ids = tf.pad(body, [[0, 0], [1, 1]], constant_values=WORD_START_ID)
     ids = tf.where(position == length + 1, WORD_END_ID, ids)
     return tf.where(position > length + 1, FILL_ID, ids)
+
+
+def spelling_lengths(words: tf.Tensor) -> tf.Tensor:
+    """How many of each word's ids come before its fill."""
+    is_spelling = (words != FILL_ID) & (words != 0)
+    return tf.reduce_max(tf.where(is_spelling, tf.range(words.shape[1]) + 1, 0), axis=1)
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")

@@ -1,11 +1,11 @@
-"""The highway layer (Srivastava et al. 2015)."""
+"""Section 3.4 of the paper: the highway layer (Srivastava et al. 2015)."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from elmo_tf.layers.products import affine
+from elmo_tf.layers.weights import affine
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")

@@ -1,4 +1,4 @@
-"""ELMo's recurrent layer: an LSTM with a projection and clipping (Sak et al. 2014).
+"""Section 3.4 of the paper: an LSTM with a projection and clipping (Sak et al. 2014).
 
 Shapes: B rows, T steps, H cell units, P output size.
 """
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from elmo_tf.engine.fusion import fused
-from elmo_tf.layers.products import affine, times
+from elmo_tf.layers.stack import scan, swap_axes, time_major_mask
+from elmo_tf.layers.weights import affine, read_as
 
-Cell = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class LSTMState(NamedTuple):
@@ -78,30 +78,33 @@ class ProjectedLSTM(keras.layers.Layer):
         if size != self.units:
             self.projection = self.add_weight((self.units, size), name="projection")
 
-    def weigh_inputs(self, inputs: tf.Tensor) -> tf.Tensor:
+    def input_gates(self, inputs: tf.Tensor) -> tf.Tensor:
         """`x W_x + b`. It needs no state, so one large product serves many steps."""
         return affine(inputs, self.kernel, self.bias, self.compute_dtype)
 
-    def _update_cell(
-        self, from_input: tf.Tensor, from_output: tf.Tensor, cell: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        i, j, f, o = (
-            tf.cast(gate, tf.float32) for gate in tf.split(from_input + from_output, 4, 1)
-        )
-        cell = _clip(tf.sigmoid(f + 1) * cell + tf.sigmoid(i) * tf.tanh(j), self.cell_clip)
-        return cell, tf.cast(tf.sigmoid(o) * tf.tanh(cell), self.compute_dtype)
+    def step_function(
+        self, compiler: Compiler | None = None
+    ) -> Callable[[tf.Tensor, LSTMState], tuple[tf.Tensor, LSTMState]]:
+        """One step, from `x W_x + b` and a state. Weights are read here, outside any loop.
 
-    def step_function(self, fuse: bool = False) -> Callable[[tf.Tensor, LSTMState], LSTMState]:
-        """One step, from `x W_x + b` and a state. Weights are read here, outside any loop."""
-        recur = times(self.recurrent_kernel, self.compute_dtype)
-        project = None if self.projection is None else times(self.projection, self.compute_dtype)
-        update_cell: Cell = fused(self._update_cell) if fuse else self._update_cell
+        Training passes a `compiler` for the element-wise part.
+        """
+        dtype = self.compute_dtype
+        w_h, w_p = read_as(self.recurrent_kernel, dtype), read_as(self.projection, dtype)
 
-        def step(from_input: tf.Tensor, state: LSTMState) -> LSTMState:
-            cell, output = update_cell(from_input, recur(state.output), state.cell)
-            if project is not None:
-                output = _clip(project(output), self.proj_clip)
-            return LSTMState(cell, tf.cast(output, tf.float32))
+        def update_cell(from_x: tf.Tensor, from_h: tf.Tensor, c: tf.Tensor) -> tuple:
+            i, j, f, o = (tf.cast(gate, tf.float32) for gate in tf.split(from_x + from_h, 4, 1))
+            c = _clip(tf.sigmoid(f + 1) * c + tf.sigmoid(i) * tf.tanh(j), self.cell_clip)
+            return c, tf.cast(tf.sigmoid(o) * tf.tanh(c), dtype)
+
+        update = compiler(update_cell) if compiler else update_cell
+
+        def step(from_x: tf.Tensor, state: LSTMState) -> tuple[tf.Tensor, LSTMState]:
+            c, h = update(from_x, tf.cast(state.output, dtype) @ w_h, state.cell)
+            if w_p is not None:
+                h = _clip(h @ w_p, self.proj_clip)
+            h = tf.cast(h, tf.float32)
+            return h, LSTMState(c, h)
 
         return step
 
@@ -111,58 +114,29 @@ class ProjectedLSTM(keras.layers.Layer):
         state: LSTMState,
         mask: tf.Tensor | None = None,
         restart: tf.Tensor | None = None,
-        fuse: bool = False,
+        compiler: Compiler | None = None,
     ) -> tuple[tf.Tensor, LSTMState]:
-        """The fixed-shape driver, over `[T, B, features]`.
-
-        `mask` and `restart` are `[T, B, 1]`. Where `restart` is true the step begins from zeros.
-        """
+        """Runs over `[T, B, features]`. `scan` explains `mask` and `restart`."""
         steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
-        weighed = self.weigh_inputs(tf.reshape(inputs, [-1, inputs.shape[-1]]))
-        from_inputs = tf.TensorArray(weighed.dtype, steps).unstack(
-            tf.reshape(weighed, [steps, rows, 4 * self.units])
-        )
-        step = self.step_function(fuse)
-
-        def advance(time: tf.Tensor, state: LSTMState, outputs: tf.TensorArray) -> tuple:
-            if restart is not None:
-                keep = 1 - tf.cast(restart[time], tf.float32)
-                state = LSTMState(state.cell * keep, state.output * keep)
-            new = step(from_inputs.read(time), state)
-            output = new.output
-            if mask is not None:
-                output = tf.where(mask[time], output, 0.0)
-                new = tf.nest.map_structure(lambda a, b: tf.where(mask[time], a, b), new, state)
-            new = tf.nest.map_structure(lambda a, b: tf.ensure_shape(a, b.shape), new, state)
-            return time + 1, new, outputs.write(time, output)
-
-        outputs = tf.TensorArray(tf.float32, steps, element_shape=state.output.shape)
-        _, state, outputs = tf.while_loop(
-            lambda time, *_: time < steps, advance, (0, state, outputs), maximum_iterations=steps
-        )
-        return outputs.stack(), state
+        gates = self.input_gates(tf.reshape(inputs, [-1, inputs.shape[-1]]))
+        gates = tf.reshape(gates, [steps, rows, 4 * self.units])
+        return scan(self.step_function(compiler), gates, state, self.projection_dim, mask, restart)
 
     def call(
         self,
         inputs: tf.Tensor,
         initial_state: tuple[tf.Tensor, tf.Tensor] | None = None,
         mask: tf.Tensor | None = None,
+        inputs_mask: tf.Tensor | None = None,  # Keras's name for it, where there is a state too.
     ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         if initial_state is None:
             rows = tf.shape(inputs)[0]
             initial_state = tf.zeros([rows, self.units]), tf.zeros([rows, self.projection_dim])
         state = LSTMState(*(tf.cast(part, tf.float32) for part in initial_state))
-        if mask is not None:
-            mask = tf.transpose(tf.cast(mask, tf.bool))[:, :, None]
-        outputs, state = self.unroll(tf.transpose(inputs, [1, 0, 2]), state, mask)
-        outputs = tf.cast(tf.transpose(outputs, [1, 0, 2]), self.compute_dtype)
+        mask = time_major_mask(inputs_mask if mask is None else mask)
+        outputs, state = self.unroll(swap_axes(inputs), state, mask)
+        outputs = tf.cast(swap_axes(outputs), self.compute_dtype)
         return (outputs, *state) if self.return_state else outputs
-
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        # Keras fills in `mask` by itself only where a call has one tensor argument.
-        if kwargs.get("mask") is None and len(args) < 2:
-            kwargs["mask"] = getattr(inputs, "_keras_mask", None)
-        return super().__call__(inputs, *args, **kwargs)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return [mask, None, None] if self.return_state else mask

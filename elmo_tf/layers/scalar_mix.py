@@ -1,4 +1,7 @@
-"""Equation 1 of the paper: a task's own weighting of the biLM's layers."""
+"""Section 3.2 of the paper, equation 1: a task's own weighting of the biLM's layers.
+
+ELMo_k = gamma * sum_j s_j h_{k,j}        s = softmax(scalars)
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal

@@ -1,4 +1,9 @@
-"""The biLM with its softmax: how likely a sentence is, and which words fit a place in it."""
+"""Section 3.1 of the paper: the softmax that predicts the next token from the top layer.
+
+    p(t_{k+1} | t_1 ... t_k) = softmax(W h_{k,L} + b)
+
+It tells how likely a sentence is, and which words fit a place in it.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.bilm import Activations
-from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
-from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, Vocabulary
+
+Tops = tuple[tf.Tensor, tf.Tensor]  # Those of a biLM's `Reading`.
 
 LOGITS_PER_CHUNK = 4_000_000
 
@@ -58,18 +63,14 @@ class Softmax:
         weights, biases = self._of_direction[direction]
         return tf.nn.bias_add(tf.matmul(outputs, weights, transpose_b=True), biases)
 
-    def scores(self, sentences: list[list[str]], activations: Activations) -> list[Score]:
+    def scores(self, sentences: list[list[str]], tops: Tops) -> list[Score]:
         ahead = [[*tokens, SENTENCE_END] for tokens in sentences]
         behind = [[*reversed(tokens), SENTENCE_START] for tokens in sentences]
         lengths = [len(targets) for targets in ahead]
         totals = []
-        directions = [(activations.forward, ahead), (activations.backward, behind)]
-        for direction, (reading, targets) in enumerate(directions):
-            log_probabilities = self._log_probabilities(
-                direction,
-                tf.gather(reading.layers[-1], reading.nodes.values),
-                self._vocabulary.ids(word for words in targets for word in words),
-            )
+        for direction, targets in enumerate([ahead, behind]):
+            ids = self._vocabulary.ids(word for words in targets for word in words)
+            log_probabilities = self._log_probabilities(direction, tops[direction], ids)
             totals.append(
                 np.add.reduceat(log_probabilities, np.cumsum([0, *lengths[:-1]])).tolist()
             )
@@ -88,13 +89,11 @@ class Softmax:
         ]
         return -np.concatenate(losses, dtype=np.float64)
 
-    def substitutes(self, activations: Activations, position: int, k: int) -> list[Substitute]:
+    def substitutes(self, tops: Tops, position: int, k: int) -> list[Substitute]:
         """Ranks words by the geometric mean of the two directions' probabilities, renormalised."""
-        length = len(activations.token_vectors)
         # Each direction's last output before it has seen the word.
-        before = [(activations.forward, position), (activations.backward, length - 1 - position)]
-        outputs = [reading.layers[-1][reading.nodes[0, at]][None] for reading, at in before]
-        logits = ((self._logits(0, outputs[0]) + self._logits(1, outputs[1]))[0] / 2).numpy()
+        forward, backward = tops[0][position][None], tops[1][-2 - position][None]
+        logits = ((self._logits(0, forward) + self._logits(1, backward))[0] / 2).numpy()
         logits[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
         best = tf.math.top_k(tf.nn.softmax(logits), min(k, len(logits) - len(SPECIAL_WORDS)))
         return [

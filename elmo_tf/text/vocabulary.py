@@ -8,7 +8,8 @@ from pathlib import Path
 
 from elmo_tf.errors import ModelError
 from elmo_tf.text.lines import read_lines
-from elmo_tf.variants.word_ids import SPECIAL_WORDS, UNKNOWN
+
+SENTENCE_START, SENTENCE_END, UNKNOWN = SPECIAL_WORDS = "<S>", "</S>", "<UNK>"
 
 SKIPPED_LINE = "!!!MAXTERMID"  # bilm-tf gives this line of a vocabulary no id.
 

@@ -5,10 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from elmo_tf.engine.word_groups import in_groups_of_like_length, spelling_lengths
-from elmo_tf.layers.character_encoder import CharacterEncoder
+from elmo_tf.layers.char_cnn import highways_and_projection
+from elmo_tf.layers.characters import spelling_lengths
 from elmo_tf.layers.projected_lstm import LSTMState, ProjectedLSTM
-from elmo_tf.layers.sublayers import inherited
+from elmo_tf.layers.token_encoder import CharacterEncoder
+from elmo_tf.layers.weights import inherited
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -33,7 +34,7 @@ class CharLSTM(CharacterEncoder):
         )
         self.units = units
 
-    def _build_reader(self) -> None:
+    def build_reader(self) -> None:
         self.lstms = [
             ProjectedLSTM(self.units, name=name, **inherited(self))
             for name in ("forward", "backward")
@@ -41,21 +42,21 @@ class CharLSTM(CharacterEncoder):
         for lstm in self.lstms:
             lstm.build((None, None, self.embedding_dim))
 
-    def _read(self, words: tf.Tensor, embeddings: tf.Tensor) -> tf.Tensor:
-        def last_outputs(group: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-            lengths = tf.maximum(1, spelling_lengths(group))
-            ahead = tf.transpose(group[:, : tf.maximum(1, longest)])  # [characters, words]
-            behind = tf.reverse_sequence(ahead, lengths, seq_axis=0, batch_axis=1)
-            last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
-            zeros = tf.zeros([tf.size(lengths), self.units])
-            outputs = [
-                lstm.unroll(tf.gather(embeddings, ids), LSTMState(zeros, zeros))[0]
-                for lstm, ids in zip(self.lstms, [ahead, behind], strict=True)
-            ]
-            return tf.concat([tf.gather_nd(output, last) for output in outputs], axis=1)
-
-        features = in_groups_of_like_length(last_outputs, words, self.features, "float32")
-        return tf.cast(features, self.compute_dtype)
+    def call(self, character_ids: tf.Tensor) -> tf.Tensor:
+        words = self.flatten_words(character_ids)
+        lengths = tf.maximum(1, spelling_lengths(words))
+        ahead = tf.transpose(words[:, : tf.maximum(1, tf.reduce_max(lengths))])  # [characters, N]
+        behind = tf.reverse_sequence(ahead, lengths, seq_axis=0, batch_axis=1)
+        table = tf.pad(self.embeddings, [[1, 0], [0, 0]])  # Row 0 is for padding.
+        zeros = tf.zeros([tf.size(lengths), self.units])
+        outputs = [
+            lstm.unroll(tf.gather(table, ids), LSTMState(zeros, zeros))[0]
+            for lstm, ids in zip(self.lstms, [ahead, behind], strict=True)
+        ]
+        last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
+        x = tf.concat([tf.gather_nd(output, last) for output in outputs], axis=1)
+        x = highways_and_projection(self, tf.cast(x, self.compute_dtype))
+        return self.unflatten_words(x, character_ids)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": self.units}

@@ -18,10 +18,11 @@ class EncoderPair(TokenEncoder):
     A biLM with this encoder is two language models that share no weights.
     """
 
+    directions = 2
+
     def __init__(
         self, forward_encoder: TokenEncoder, backward_encoder: TokenEncoder, **kwargs: Any
     ) -> None:
-        kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
         forward, backward = (
             (type(encoder), encoder.get_config() | {"name": None, "trainable": None})
@@ -33,7 +34,6 @@ class EncoderPair(TokenEncoder):
         self.backward_encoder = backward_encoder
         self.projection_dim = 2 * forward_encoder.projection_dim
         self.max_characters = forward_encoder.max_characters
-        self.supports_jit = False
 
     @property
     def words(self) -> list[str]:
@@ -49,10 +49,6 @@ class EncoderPair(TokenEncoder):
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.concat([self.forward_encoder(ids), self.backward_encoder(ids)], axis=-1)
-
-    def for_directions(self, vectors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        forward, backward = tf.split(vectors, 2, axis=-1)
-        return forward, backward
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.layers.serialize(getattr(self, name)) for name in _PARTS}

@@ -3,16 +3,32 @@
 Shapes: T steps, B rows, P the size of a vector, W the window, H heads of size D.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.layers.products import affine
-from elmo_tf.layers.sublayers import inherited
-from elmo_tf.variants.layer_norm import LayerNorm
+from elmo_tf.layers.stack import Dropout
+from elmo_tf.layers.weights import affine, inherited
+
+
+class LayerNorm(keras.layers.Layer):
+    """Layer normalisation (Ba et al. 2016), always computed in float32."""
+
+    def __init__(self, first_gain: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.first_gain = first_gain
+
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        start = keras.initializers.Constant(self.first_gain)
+        self.gain = self.add_weight(input_shape[-1:], start, name="gain")
+        self.bias = self.add_weight(input_shape[-1:], "zeros", name="bias")
+
+    def normalise(self, x: tf.Tensor) -> tf.Tensor:
+        x -= tf.reduce_mean(x, axis=-1, keepdims=True)
+        x *= tf.math.rsqrt(tf.reduce_mean(x * x, axis=-1, keepdims=True) + 1e-5)
+        return x * tf.cast(self.gain, tf.float32) + tf.cast(self.bias, tf.float32)
 
 
 class TransformerBlock(keras.layers.Layer):
@@ -41,13 +57,18 @@ class TransformerBlock(keras.layers.Layer):
         for norm in (self.attention_norm, self.feed_forward_norm):
             norm.build(input_shape)
         self.kernels, self.biases = {}, {}
-        for name, shape in kernel_shapes(size, self.units).items():
+        for name, shape in [
+            ("qkv", (size, 3 * size)),
+            ("attended", (size, size)),
+            ("widen", (size, self.units)),
+            ("narrow", (self.units, size)),
+        ]:
             # What is added to x starts small, so that a new block mostly passes its input on.
             scale = 0.01 if name in ("attended", "narrow") else 1.0
             start = keras.initializers.VarianceScaling(scale)
             self.kernels[name] = self.add_weight(shape, start, name=f"{name}_kernel")
             self.biases[name] = self.add_weight(shape[1:], "zeros", name=f"{name}_bias")
-        # Heads start with a liking for near tokens, each half as strong as that of the one before.
+        # Heads start biased towards near tokens, each half as strongly as the one before.
         slopes = -np.outer(np.arange(self.window), 0.5 ** np.arange(self.num_heads))
         self.distance_bias = self.add_weight(
             slopes.shape, lambda _, dtype: tf.constant(slopes, dtype), name="distance_bias"
@@ -58,7 +79,7 @@ class TransformerBlock(keras.layers.Layer):
         inputs: tf.Tensor,
         memory: tf.Tensor,
         reach: tf.Tensor,
-        dropout: Callable[[tf.Tensor], tf.Tensor],
+        dropout: Dropout,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the outputs, `[T, B, P]`, and the new memory.
 
@@ -109,13 +130,3 @@ class TransformerBlock(keras.layers.Layer):
         logits += tf.where((distances >= 0) & (distances <= reach), 0.0, -1e30)
         attended = tf.transpose(tf.nn.softmax(logits) @ values, [0, 3, 1, 2, 4])
         return tf.reshape(attended, [-1, rows, size])[:steps]
-
-
-def kernel_shapes(size: int, units: int) -> dict[str, tuple[int, int]]:
-    """A block's matrices, in the order that they are used."""
-    return {
-        "qkv": (size, 3 * size),
-        "attended": (size, size),
-        "widen": (size, units),
-        "narrow": (units, size),
-    }

@@ -1,23 +1,17 @@
-"""One direction of the biLM as a causal transformer (Peters et al. 2018b), and its two drivers.
+"""One direction of the biLM as a causal transformer (Peters et al. 2018b).
 
 Shapes: T steps, B rows, P the size of a vector, W the window.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from elmo_tf.engine.row_counts import rounded_up
-from elmo_tf.engine.schedule import Schedule
 from elmo_tf.errors import InputError
-from elmo_tf.layers.sublayers import inherited
-from elmo_tf.variants.layer_norm import LayerNorm
-from elmo_tf.variants.transformer_block import TransformerBlock
-
-# Enough for the products to run at full speed, few enough to bound their memory.
-TOKENS_PER_CHUNK = 1024
+from elmo_tf.layers.stack import Dropout, Stack
+from elmo_tf.layers.weights import inherited
+from elmo_tf.variants.transformer_block import LayerNorm, TransformerBlock
 
 
 class Memory(NamedTuple):
@@ -28,7 +22,7 @@ class Memory(NamedTuple):
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class TransformerStack(keras.layers.Layer):
+class TransformerStack(Stack):
     """Maps `[B, T, P]` to a list with each layer's `[B, T, P]`. The top one is normalised.
 
     Masked steps are skipped, and output zeros. `TransformerBlock` has the equations.
@@ -41,6 +35,8 @@ class TransformerStack(keras.layers.Layer):
         window: W, the tokens that a block attends to: the current one and those before it.
     """
 
+    is_recurrent = False
+
     def __init__(
         self,
         num_layers: int,
@@ -50,15 +46,12 @@ class TransformerStack(keras.layers.Layer):
         window: int = 32,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(num_layers, units, projection_dim, **kwargs)
         if num_heads < 1 or projection_dim % num_heads or window < 2:
             raise InputError(
                 f"num_heads, {num_heads}, must divide projection_dim, {projection_dim}, and "
                 f"window, {window}, must be at least 2."
             )
-        self.num_layers = num_layers
-        self.units = units
-        self.projection_dim = projection_dim
         self.num_heads = num_heads
         self.window = window
         self.supports_jit = False  # Shapes depend on the mask.
@@ -82,14 +75,11 @@ class TransformerStack(keras.layers.Layer):
         self,
         inputs: tf.Tensor,
         state: Memory,
-        dropout: Callable[[tf.Tensor], tf.Tensor] = tf.identity,
+        mask: None = None,
         restart: tf.Tensor | None = None,
-        fuse: bool = False,  # There is no loop of small steps to fuse.
+        dropout: Dropout = tf.identity,
     ) -> tuple[list[tf.Tensor], Memory]:
-        """The fixed-shape driver, over `[T, B, P]`.
-
-        Where `restart`, `[T, B, 1]`, is true, that step and the later ones see nothing before it.
-        """
+        """Where `restart` is true, that step and the later ones see nothing before it."""
         reach = self._reach(tf.shape(inputs)[0], state.length, restart)
         inputs, layers, memories = dropout(inputs), [], []
         for block, memory in zip(self.blocks, state.blocks, strict=True):
@@ -102,75 +92,22 @@ class TransformerStack(keras.layers.Layer):
 
     def _reach(self, steps: tf.Tensor, length: tf.Tensor, restart: tf.Tensor | None) -> tf.Tensor:
         """`[T, B]`: how many earlier steps each one sees."""
-        times = tf.range(steps)[:, None]
-        reach = tf.minimum(times + length, self.window - 1)
+        t = tf.range(steps)[:, None]
+        reach = tf.minimum(t + length, self.window - 1)
         if restart is None:
             return reach
         distances = tf.range(self.window)
-        restarted = tf.gather(restart[:, :, 0], tf.maximum(0, times - distances))  # [T, W, B]
+        restarted = tf.gather(restart[:, :, 0], tf.maximum(0, t - distances))  # [T, W, B]
         return tf.reduce_min(tf.where(restarted, distances[:, None], reach[:, None]), axis=1)
 
-    def follow(
-        self, schedule: Schedule, word_vectors: tf.Tensor, state: None = None
-    ) -> tuple[list[tf.Tensor], tuple[()]]:
-        """The ragged driver. Returns each layer's `[nodes, P]`. It takes and gives no state."""
-        nodes = schedule.node_of_token
-        layers = self._read_in_turn(
-            word_vectors, tf.gather(schedule.words, nodes.values), nodes.value_rowids()
-        )
-        # Any of a node's tokens stands for it. A spare node has none.
-        tokens = tf.range(tf.size(nodes.values))
-        token_of_node = tf.math.unsorted_segment_max(tokens, nodes.values, tf.size(schedule.words))
-        return [tf.gather(layer, tf.maximum(0, token_of_node)) for layer in layers], ()
-
-    def _read_in_turn(
-        self, vectors: tf.Tensor, tokens: tf.Tensor, sentence_of_token: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """Reads all sentences as one row, in chunks, with no padding. `tokens` index `vectors`."""
-        starts = sentence_of_token != tf.pad(sentence_of_token, [[1, 0]], constant_values=-1)[:-1]
-        chunks = -(-tf.size(tokens) // TOKENS_PER_CHUNK)
-
-        def read_chunk(chunk: tf.Tensor, state: Memory, done: list[tf.TensorArray]) -> tuple:
-            own = slice(chunk * TOKENS_PER_CHUNK, (chunk + 1) * TOKENS_PER_CHUNK)
-            inputs = tf.gather(vectors, rounded_up(tokens[own]))[:, None]
-            restart = rounded_up(starts[own])[:, None, None]
-            layers, state = self.unroll(inputs, state, restart=restart)
-            # Only the last chunk gains spare rows from rounding, and nothing reads them.
-            done = [old.write(chunk, new[:, 0]) for old, new in zip(done, layers, strict=True)]
-            return chunk + 1, state, done
-
-        shape = [None, self.projection_dim]
-        done = [
-            tf.TensorArray(tf.float32, chunks, element_shape=shape, infer_shape=False)
-            for _ in self.blocks
-        ]
-        start = 0, self.start_state(1), done
-        *_, done = tf.while_loop(
-            lambda chunk, *_: chunk < chunks, read_chunk, start, parallel_iterations=1
-        )
-        return [layer.concat() for layer in done]
-
     def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> list[tf.Tensor]:
+        # Attention counts distances, so padding moves to the end of its row, where none sees it.
         shape = tf.shape(inputs, tf.int64)
-        places = tf.where(tf.ones(shape[:2], tf.bool) if mask is None else mask)
-        vectors, count = tf.cast(tf.gather_nd(inputs, places), tf.float32), tf.shape(places)[0]
-        return [
-            tf.cast(tf.scatter_nd(places, layer[:count], shape), self.compute_dtype)
-            for layer in self._read_in_turn(vectors, tf.range(count), places[:, 0])
-        ]
-
-    def compute_mask(self, inputs: Any, mask: Any = None) -> list[Any]:
-        return [mask] * self.num_layers
-
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-        return [input_shape] * self.num_layers
+        real = tf.ones(shape[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
+        rows = tf.ragged.boolean_mask(inputs, real)
+        packed = tf.pad(rows.to_tensor(), [[0, 0], [0, 1], [0, 0]])  # At least one step.
+        layers = [tf.RaggedTensor.from_tensor(h, rows.row_lengths()) for h in super().call(packed)]
+        return [tf.scatter_nd(tf.where(real), layer.values, shape) for layer in layers]
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_layers": self.num_layers,
-            "units": self.units,
-            "projection_dim": self.projection_dim,
-            "num_heads": self.num_heads,
-            "window": self.window,
-        }
+        return {**super().get_config(), "num_heads": self.num_heads, "window": self.window}

@@ -22,15 +22,11 @@ from elmo_tf.formats.export_manifest import (
     write_manifest,
 )
 from elmo_tf.formats.handles import Handle, open_model
+from elmo_tf.formats.keras_file import stored_model_of
+from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
 from elmo_tf.formats.options import options_for, version_for
 from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.stored_model import (
-    Slot,
-    StoredModel,
-    architecture_of,
-    arrays_of,
-    named_variables,
-)
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers import ScalarMix
 from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, check_count
 from elmo_tf.text.tokenizers import checked_tokenizer
@@ -95,11 +91,7 @@ def _stored_model(
             "A mix with layer_norm='batch' cannot be exported: a caller's vectors would depend on "
             "other callers' requests. Train it with layer_norm=True."
         )
-    arrays = arrays_of(named_variables(model.bilm))
-    arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
-    architecture, layer_norm = architecture_of(model.bilm), bool(chosen.layer_norm)
-    vocabulary = Vocabulary(model.bilm.token_encoder.words) if architecture.reads_words else None
-    return StoredModel(architecture, arrays, model.tokenizer, vocabulary, layer_norm), chosen.l2
+    return stored_model_of(model, mix), chosen.l2
 
 
 def _write(
@@ -109,7 +101,7 @@ def _write(
     with tf.variable_creator_scope(
         lambda create, **options: create(**options | {"trainable": False})
     ):
-        bilm = model.build_bilm(precision)
+        bilm = build_bilm(model, precision)
     mix = ScalarMix(l2, model.mix_layer_norm, dtype="float32")
     mix.build([(None, None, bilm.dim)] * bilm.num_layers)
     if model.has(MIX):

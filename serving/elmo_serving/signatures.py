@@ -86,7 +86,7 @@ def build_graph(
         sentences = tf.RaggedTensor.from_row_lengths(
             tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
         )
-        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers()]
+        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers]
         mixed = mix(layers, mask=mask)
         return {
             # The token's vector once; or both, where each direction has its own.

@@ -12,7 +12,9 @@ from pydantic import Field
 import elmo_tf
 from elmo_tasks.layers import IMPOSSIBLE, BiLSTM
 from elmo_tasks.settings import Settings
+from elmo_tf import engine
 from elmo_tf.config import Section
+from elmo_tf.formats.keras_weights import build_bilm
 from elmo_tf.formats.stored_model import StoredModel
 
 MAX_LEARNED_WORDS = 100_000
@@ -65,7 +67,7 @@ def elmo_for(settings: Settings, bilm: StoredModel | None) -> elmo_tf.Elmo | Non
         return None
     is_top = settings.elmo == "top"
     elmo = elmo_tf.Elmo(
-        bilm.build_bilm(),
+        build_bilm(bilm),
         num_outputs=len(settings.elmo_places),
         l2=0.0 if is_top else settings.l2,
         layer_norm=settings.layer_norm,
@@ -137,9 +139,11 @@ class WordEncoder(keras.layers.Layer):
         words, word_of_token = tf.unique(tf.reshape(tokens, [-1]))
         spellings = tf.reshape(self.character_ids(words), [-1, self.spelling.max_characters])
         learned = self.embedding_scale * self.learned(self.learned_ids[lower(words)])
+        if not self.spelling.built:
+            self.spelling.build()
         parts = [
             self.word_dropout(learned, training=training),
-            tf.ensure_shape(self.spelling(spellings), [None, self.spelling.projection_dim]),
+            engine.encode(self.spelling, spellings),
         ]
         if self.pretrained.shape[0] > 1:
             as_written = self.pretrained_ids[words]

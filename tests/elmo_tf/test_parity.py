@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import elmo_tf
-from elmo_tf.engine import word_groups
-from elmo_tf.layers import CharacterIds, ScalarMix, lstm_stack
+from elmo_tf.engine import encoders, ragged_driver
+from elmo_tf.layers import CharacterIds, ScalarMix
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,
@@ -150,8 +150,8 @@ def test_random_architectures(tmp_path_factory, options, batch, seed):
 def in_small_pieces():
     """The standard model, traced so that tiny batches span many chunks and groups."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lstm_stack, "NODES_PER_CHUNK", 5)
-        patch.setattr(word_groups, "WORDS_PER_GROUP", 3)
+        patch.setattr(ragged_driver, "NODES_PER_CHUNK", 5)
+        patch.setattr(encoders, "WORDS_PER_GROUP", 3)
         elmo = elmo_tf.load(STANDARD)
         elmo.embed(["a"])
     return elmo

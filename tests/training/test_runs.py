@@ -180,7 +180,8 @@ def test_fine_tuning_a_bilm_tf_checkpoint_takes_its_recipe(cli, job, tmp_path):
 
 def test_named_configs():
     millions = [
-        round(Architecture(**read_config(name)).parameters / 1e6, 1) for name in NAMED_CONFIGS
+        round(Architecture.from_options(read_config(name)).parameters / 1e6, 1)
+        for name in NAMED_CONFIGS
     ]
     assert millions[1:] == [13.6, 28.0, 93.6]
     assert Recipe(**read_config("original")) == Recipe(learning_rate=0.2)

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from elmo_tf.config import Architecture
+from elmo_tf.config import START_STATE, Architecture, architecture_keys
 from elmo_tf.errors import InputError
-from elmo_tf.formats.arrays import SOFTMAX, WORD_TABLE, Arrays, softmax_names
+from elmo_tf.formats.arrays import SOFTMAX, Arrays, softmax_names
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.model_folder import OPTIONS
 from elmo_tf.formats.options import options_for, read_json
+from elmo_tf.formats.parts import WORD_TABLE
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tf1_checkpoint import find_checkpoint, read_checkpoint
-from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
-from elmo_tf.text.vocabulary import Vocabulary
-from elmo_tf.variants.word_ids import UNKNOWN
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, UNKNOWN, Vocabulary
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, read_config
 
@@ -51,7 +50,7 @@ def open_parent(handle: str, vocab_file: str | None, config: str | None) -> Pare
 
 def recipe_for(model: StoredModel, options: dict[str, Any]) -> dict[str, Any]:
     """`options`, with the model's architecture and tokenizer in place of their own."""
-    recipe = {key: value for key, value in options.items() if key not in Architecture.model_fields}
+    recipe = {key: value for key, value in options.items() if key not in architecture_keys()}
     return recipe | options_for(model.architecture, model.tokenizer)
 
 
@@ -67,7 +66,7 @@ def initial_weights(
     arrays = {
         name: array
         for name, array in (parent.arrays if parent else {}).items()
-        if not name.startswith(("start_state/", "mix/"))
+        if not name.startswith((START_STATE, "mix/"))
     }
     if parent is not None and parent.vocabulary is not None:
         # New words start as copies of <UNK>, and share out its probability.

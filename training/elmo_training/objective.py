@@ -1,13 +1,21 @@
-"""The paper's objective: both directions' log-likelihood, under one softmax or one each."""
+"""Section 3.1 of the paper: training maximises the log-likelihood of both directions.
+
+    sum_k  log p(t_k | t_1 ... t_{k-1})  +  log p(t_k | t_{k+1} ... t_N)
+
+The directions share the token encoder and the softmax, and each has its own stack.
+"""
 
 import itertools
 
 import keras
 import tensorflow as tf
 
+from elmo_tf import engine
 from elmo_tf.bilm import BiLMState
 from elmo_tf.formats.arrays import softmax_names
-from elmo_tf.formats.stored_model import Slot, StoredModel, named_variables
+from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.layers.token_encoder import for_directions
 from elmo_training.batches import Batch
 from elmo_training.recipe import Recipe
 from elmo_training.sampled_softmax import full_loss, sample_negatives, sampled_loss
@@ -16,8 +24,8 @@ from elmo_training.sampled_softmax import full_loss, sample_negatives, sampled_l
 class Objective:
     def __init__(self, model: StoredModel, recipe: Recipe) -> None:
         self._recipe = recipe
-        self.bilm = model.build_bilm(
-            "mixed_bfloat16" if recipe.precision != "float32" else "float32"
+        self.bilm = build_bilm(
+            model, "mixed_bfloat16" if recipe.precision != "float32" else "float32"
         )
         names = softmax_names(model.architecture)
         self._softmax_of_direction = names[0], names[-1]
@@ -45,13 +53,13 @@ class Objective:
             return tf.nn.experimental.stateless_dropout(values, recipe.dropout, fresh_seed())
 
         encoder = self.bilm.token_encoder
-        word_vectors = encoder.for_directions(tf.cast(encoder(batch.words), tf.float32))
+        word_vectors = for_directions(encoder, engine.encode(encoder, batch.words))
         restart = batch.starts[:, :, None] if recipe.reset_state else None
         losses, new_state = [], []
         for direction, stack in enumerate(self.bilm.stacks):
             inputs = tf.gather(word_vectors[direction], batch.inputs[direction])  # [T, B, P]
-            layers, final = stack.unroll(
-                inputs, state[direction], dropout, restart=restart, fuse=True
+            layers, final = engine.unroll(
+                stack, inputs, state[direction], restart=restart, dropout=dropout
             )
             outputs = tf.reshape(dropout(layers[-1]), [-1, stack.projection_dim])  # [T * B, P]
             outputs = tf.cast(outputs, stack.compute_dtype)

@@ -16,6 +16,7 @@ from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.layers.stack import require_state
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.records import format_of
 from elmo_tf.text.text_files import TextFiles
@@ -79,16 +80,18 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
     source = f"The config {job.config or 'mini'}, with the flags given,"
     architecture, tokenizer = parse_options(options, source)
+    stack = architecture.stack.layer_class()
+    require_state(stack, "Training")
     # A transformer's attention would otherwise cross sentences, as it never does in use.
-    recipe = validated(Recipe, {"reset_state": bool(architecture.transformer)} | options, source)
-    if parent and architecture.model_dump() != parent.model.architecture.model_dump():
+    recipe = validated(Recipe, {"reset_state": not stack.is_recurrent} | options, source)
+    if parent and architecture.as_options() != parent.model.architecture.as_options():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
     if options.get("share_embedding_softmax"):
         message = "share_embedding_softmax is ignored: the word table and the softmax train apart."
         warnings.warn(message, ElmoWarning, 2)
 
     fixed: dict[str, Any] = {
-        "architecture": architecture.model_dump(mode="json"),
+        "architecture": architecture.as_options(),
         "tokenizer": tokenizer,
         "optimizer": recipe.optimizer,
         "seed": recipe.seed,

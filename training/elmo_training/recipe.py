@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from elmo_tf.config import Section
+from elmo_tf.config import ENCODERS, STACKS, Section
 from elmo_tf.errors import InputError
 from elmo_tf.formats.options import read_json
 
@@ -16,7 +16,7 @@ BUILT_IN_CONFIGS = NAMED_CONFIGS + VARIANT_CONFIGS
 MAX_COUNTED_VOCABULARY = 2_000_000
 DEFAULT_LEARNING_RATES = {"adagrad": 0.2, "adam": 0.002}
 # Flags name the paper's parts. In a variant they set the part that takes its place.
-_VARIANT_SECTIONS = {"char_cnn": "char_lstm", "lstm": "transformer"}
+_VARIANT_SECTIONS = {"char_cnn": ENCODERS, "lstm": STACKS}
 
 
 class Recipe(Section):
@@ -70,8 +70,8 @@ def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, 
     for name, value in overrides.items():
         section, _, rest = name.partition(".")
         if section in _VARIANT_SECTIONS and not options.get(section):
-            section = _VARIANT_SECTIONS[section]
-            if not options.get(section):
+            section = next(filter(options.get, _VARIANT_SECTIONS[section]), "")
+            if not section:
                 raise InputError(f"A flag sets {name}, but this model has no such part.")
         options[section] = overridden(options.get(section, {}), {rest: value}) if rest else value
     return options

@@ -78,8 +78,7 @@ class _Run:
 
     def train(self, deadline: float, signalled: threading.Event) -> None:
         job, plan, trainer = self._job, self._plan, self._trainer
-        characters = plan.model.architecture.characters
-        width = characters.max_characters_per_token if characters else None
+        width = plan.model.architecture.max_characters
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
         iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
         self._save()  # From here on the folder is a model.
@@ -91,7 +90,7 @@ class _Run:
                 due = now - saved_at >= job.checkpoint_seconds
                 result = trainer.train(iterator, [due, now >= deadline, signalled.is_set()])
                 self._check_finite("loss", [result.loss, result.gradient_norm])
-                due, out_of_time, interrupted = result.wishes
+                due, out_of_time, interrupted = result.flags
                 paused = out_of_time or interrupted
                 # Saving comes before reporting, since a hang-up leaves no terminal to report to.
                 model = self._save() if due or paused or trainer.step == plan.total_steps else None

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
 from elmo_tf.formats.arrays import Arrays
-from elmo_tf.formats.stored_model import Slot, StoredModel, arrays_of, assign_arrays
+from elmo_tf.formats.keras_weights import Slot, arrays_of, assign_arrays
+from elmo_tf.formats.stored_model import StoredModel
 from elmo_training.batches import Batch
 from elmo_training.objective import Objective
 from elmo_training.optimizers import OPTIMIZERS, Gradient
@@ -19,7 +20,7 @@ from elmo_training.recipe import Recipe
 class StepResult(NamedTuple):
     loss: float
     gradient_norm: float
-    wishes: list[bool]  # Each is true if any worker had that wish.
+    flags: list[bool]  # Each is true if it was on any worker.
 
 
 class Trainer:
@@ -52,15 +53,15 @@ class Trainer:
             lambda values: [strategy.gather(value, axis=0) for value in values], autograph=False
         )
 
-    def train(self, batches: Iterator[Batch], wishes: list[bool]) -> StepResult:
-        """Takes a step. `wishes` travel with it, so that all workers save and stop together."""
+    def train(self, batches: Iterator[Batch], flags: list[bool]) -> StepResult:
+        """Takes a step. `flags` are all-reduced with it, so that workers save and stop together."""
         rate = self.optimizer.learning_rate(self.step)
         self._positions, self._state, summary = self._run(
             batches,
             self._state,
             tf.constant(self.step, tf.int64),
             tf.constant(rate, tf.float32),
-            tf.constant(wishes, tf.float32),
+            tf.constant(flags, tf.float32),
         )
         self.step += 1
         norm, loss, *shares = self._strategy.experimental_local_results(summary)[0].numpy().tolist()
@@ -72,7 +73,7 @@ class Trainer:
         return batch.positions, *self._strategy.run(step, (batch, *arguments))
 
     def _replica_step(
-        self, batch: Batch, state: BiLMState, step: tf.Tensor, rate: tf.Tensor, wishes: tf.Tensor
+        self, batch: Batch, state: BiLMState, step: tf.Tensor, rate: tf.Tensor, flags: tf.Tensor
     ) -> tuple[BiLMState, tf.Tensor]:
         context, recipe = tf.distribute.get_replica_context(), self._recipe
         replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
@@ -100,7 +101,7 @@ class Trainer:
             ]
             own_rate = rate if name in self._objective.softmax else bilm_rate
             self.optimizer.apply(variable, slots, gradient, own_rate, step)
-        means = context.all_reduce("MEAN", tf.concat([[loss], wishes], axis=0))
+        means = context.all_reduce("MEAN", tf.concat([[loss], flags], axis=0))
         return state, tf.concat([[norm], means], axis=0)
 
     def weights(self) -> Arrays:
@@ -130,8 +131,7 @@ class Trainer:
             self.step = int(progress["step"])
 
     def _zero_state(self, rows: int) -> BiLMState:
-        state = tuple(stack.start_state(rows) for stack in self._objective.bilm.stacks)
-        return tf.nest.map_structure(np.zeros_like, state)
+        return tf.nest.map_structure(np.zeros_like, self._objective.bilm.start_state(rows))
 
     def _distributed(self, arrays: Any) -> Any:
         """Gives each replica its rows of each array."""

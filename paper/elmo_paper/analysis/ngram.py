@@ -11,10 +11,9 @@ from nltk.lm.api import Smoothing
 from nltk.lm.models import InterpolatedLanguageModel
 
 from elmo_tf.errors import InputError
-from elmo_tf.layers.characters import SENTENCE_END, SENTENCE_START
 from elmo_tf.layers.softmax import Score
 from elmo_tf.text.sentences import check_count
-from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, Vocabulary
 
 MAX_ORDER = 6
 MAX_NGRAMS = 24_000_000  # Tokens times the order. Each takes up to about 400 bytes.

@@ -5,7 +5,7 @@ import pytest
 
 import elmo_tf
 from elmo_tf.engine import precision
-from elmo_tf.engine.int8 import Int8Product
+from elmo_tf.engine.int8 import Int8Matrix
 from elmo_tf.layers.softmax import total_score
 from tests.support import ROOT, STANDARD, assert_close, read_arrays
 
@@ -43,7 +43,7 @@ def test_an_int8_row_depends_on_no_other():
     )
     inputs[1:] *= 100
     kernel[:, 0] = 0
-    product = Int8Product(kernel)
+    product = Int8Matrix(kernel).__rmatmul__
     assert_close(product(inputs), inputs @ kernel, 0.01 * np.abs(inputs @ kernel).max())
     assert_close(product(inputs[:1]), product(inputs)[:1], 1e-5)
     assert product(inputs[:0]).shape == (0, 7)

@@ -12,11 +12,11 @@ import tensorflow as tf
 import elmo_serving
 import elmo_tf
 from elmo_tf.config import Architecture
-from elmo_tf.formats.arrays import bilm_shapes
+from elmo_tf.engine import ragged_driver
 from elmo_tf.formats.handles import open_model
+from elmo_tf.formats.keras_weights import build_bilm
 from elmo_tf.layers import CharacterIds, EncoderPair, TransformerStack, WordTable
 from elmo_tf.text.text_files import TextFiles
-from elmo_tf.variants import transformer_stack
 from elmo_training.batches import batches
 from elmo_training.corpus import Corpus
 from elmo_training.objective import Objective
@@ -58,13 +58,14 @@ def variants(tmp_path_factory):
     made = {}
     for name in (TAGLM, TRANSFORMER):
         options, random = read_json(config(name)), np.random.default_rng(0)
-        shapes = dict(bilm_shapes(Architecture(**options), len(WORDS)))
+        arrays = Architecture.from_options(options).arrays(len(WORDS))
+        shapes = {a.name: a.shape for a in arrays if not a.name.startswith("start_state")}
         for prefix in ("softmax/", "softmax/backward/")[: 1 + (name == TAGLM)]:
             shapes |= {f"{prefix}W": (len(WORDS), 4), f"{prefix}b": (len(WORDS),)}
         weights = {key: random.normal(0, 0.5, shape) for key, shape in shapes.items()}
         folder = write_model(tmp_path_factory.mktemp(name), options, weights, WORDS)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(transformer_stack, "TOKENS_PER_CHUNK", 7)
+            patch.setattr(ragged_driver, "NODES_PER_CHUNK", 7)
             elmo = elmo_tf.load(folder)
             made[name] = Variant(name, folder, elmo, elmo.embed(SENTENCES, "all"))
     return made
@@ -266,12 +267,12 @@ def test_a_stored_export_2_and_keras_layers_2():
     runs = [open_model(RELEASED / f"run-2-{name}") for name in (TAGLM, TRANSFORMER)]
     export = open_model(RELEASED / "export-2.tar.gz")
     assert export.table_words == runs[1].table_words
-    assert_close(export.build_bilm().get_weights(), runs[1].build_bilm().get_weights(), 0)
+    assert_close(build_bilm(export).get_weights(), build_bilm(runs[1]).get_weights(), 0)
     model = keras.saving.load_model(RELEASED / "layers-2.keras")
     for run, name in zip(runs, (TAGLM, TRANSFORMER), strict=True):
         bilm = model.get_layer(name).bilm
         assert bilm.token_encoder.words == run.table_words
-        assert_close(bilm.get_weights(), run.build_bilm().get_weights(), 0)
+        assert_close(bilm.get_weights(), build_bilm(run).get_weights(), 0)
 
 
 def test_fine_tuning_keeps_the_architecture_and_each_words_rows(variant, tmp_path):
@@ -358,7 +359,7 @@ def test_wrong_options(variants, change, message, tmp_path):
 @pytest.mark.parametrize("name", VARIANT_CONFIGS)
 def test_a_named_variant_is_mini_but_for_one_part(name):
     options, mini = read_config(name), read_config("mini")
-    stack = Architecture(**overridden(options, {"lstm.n_layers": 3})).stack
-    assert Architecture(**options).is_variant
+    stack = Architecture.from_options(overridden(options, {"lstm.n_layers": 3})).stack
+    assert Architecture.from_options(options).is_variant
     assert (stack.n_layers, stack.projection_dim) == (3, 128)
     assert Recipe(**options | {"learning_rate": 1}) == Recipe(**mini | {"learning_rate": 1})

@@ -1,0 +1,90 @@
+"""Token encoders, with little work spent on the fill that follows a word's characters."""
+
+from collections.abc import Callable, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair
+from elmo_tf.layers.char_cnn import ACTIVATIONS, highways_and_projection
+from elmo_tf.layers.characters import spelling_lengths
+
+WORDS_PER_GROUP = 128
+
+
+def encode(encoder: keras.layers.Layer, ids: tf.Tensor) -> tf.Tensor:
+    """What `encoder(ids)` gives for N words. None of them may be padding."""
+    if width := encoder.max_characters:
+        ids = tf.ensure_shape(ids, [None, width])
+    dtype = encoder.compute_dtype
+    if type(encoder) is CharCNN:
+        table = tf.pad(encoder.embeddings, [[1, 0], [0, 0]])
+        biases = tf.cast(tf.concat(encoder.biases, axis=0), dtype)
+        features = _strongest_responses(ids, table, encoder.kernels, dtype) + biases
+        return highways_and_projection(encoder, ACTIVATIONS[encoder.activation](features))
+    if type(encoder) is CharLSTM:
+        return _bucketed(lambda words, _: encoder(words), ids, encoder.projection_dim, dtype)
+    if type(encoder) is EncoderPair:
+        halves = encoder.forward_encoder, encoder.backward_encoder
+        return tf.concat([encode(half, ids) for half in halves], axis=-1)
+    return encoder(ids)
+
+
+def _strongest_responses(
+    words: tf.Tensor, embeddings: tf.Tensor, kernels: Sequence[tf.Tensor], dtype: str
+) -> tf.Tensor:
+    """Convolves, and takes the maximum over positions.
+
+    Args:
+        words: `[N, characters]` ids.
+        embeddings: `[ids, E]`.
+        kernels: Each `[width, E, count]`.
+
+    Returns:
+        `[N, the sum of the counts]`.
+    """
+    characters = words.shape[1]
+    # Padded with zeros to one width, all filters make a single matrix.
+    widest = max(kernel.shape[0] for kernel in kernels)
+    padded = [tf.pad(kernel, [[0, widest - kernel.shape[0]], [0, 0], [0, 0]]) for kernel in kernels]
+    last_position = [characters - k.shape[0] for k in kernels for _ in range(k.shape[2])]
+    features = len(last_position)
+    matrix = tf.cast(tf.reshape(tf.concat(padded, axis=-1), [-1, features]), dtype)
+
+    def convolve(group: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
+        # Windows past the longest word hold only fill, so the first stands for them all.
+        positions = tf.range(tf.minimum(longest + 1, characters))[:, None]
+        places = tf.minimum(positions + tf.range(widest), characters - 1)
+        windows = tf.transpose(tf.gather(group, places, axis=1), [1, 0, 2])
+        embedded = tf.cast(tf.gather(embeddings, windows), dtype)  # [positions, words, widest, E]
+        responses = tf.reshape(embedded, [-1, matrix.shape[0]]) @ matrix
+        responses = tf.reshape(responses, [tf.size(positions), -1, features])
+        # A filter does not count where it would hang over the token's end.
+        overhang = tf.cast(tf.where(positions > last_position, -np.inf, 0.0), dtype)
+        return tf.reduce_max(responses + overhang[:, None], axis=0)
+
+    return _bucketed(convolve, words, features, dtype)
+
+
+def _bucketed(
+    read: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], words: tf.Tensor, features: int, dtype: str
+) -> tf.Tensor:
+    """Maps `[N, characters]` ids to `[N, features]` with `read(group, its longest length)`.
+
+    Words are bucketed by length, so that short ones do not pay for long ones.
+    """
+    lengths = spelling_lengths(words)
+    order = tf.argsort(lengths)
+    groups = tf.maximum(1, -(-tf.size(order) // WORDS_PER_GROUP))
+
+    def add_group(index: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        members = order[index * WORDS_PER_GROUP : (index + 1) * WORDS_PER_GROUP]
+        longest = tf.maximum(0, tf.reduce_max(tf.gather(lengths, members)))
+        return index + 1, done.write(index, read(tf.gather(words, members), longest))
+
+    done = tf.TensorArray(dtype, groups, element_shape=[None, features], infer_shape=False)
+    _, done = tf.while_loop(
+        lambda index, _: index < groups, add_group, (0, done), parallel_iterations=2
+    )
+    return tf.gather(done.concat(), tf.math.invert_permutation(order))

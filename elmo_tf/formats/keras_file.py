@@ -1,0 +1,70 @@
+"""The model that an `Elmo` layer holds, in memory or in a .keras file."""
+
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from elmo_tf.elmo import Elmo
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.arrays import MIX
+from elmo_tf.formats.keras_weights import (
+    architecture_of,
+    arrays_of,
+    check_computes_as,
+    named_variables,
+)
+from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.text.vocabulary import Vocabulary
+
+
+def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
+    """A copy of the layer's biLM and of one mix.
+
+    A mix with `layer_norm="batch"` is left out: a sentence's vectors would depend on its batch.
+    """
+    check_computes_as(layer, Elmo)
+    architecture, chosen = architecture_of(layer.bilm), layer.mixes[mix]
+    arrays = arrays_of(named_variables(layer.bilm))
+    if chosen.layer_norm != "batch":
+        arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
+    vocabulary = Vocabulary(layer.bilm.token_encoder.words) if architecture.reads_words else None
+    return StoredModel(architecture, arrays, layer.tokenizer, vocabulary, chosen.layer_norm is True)
+
+
+def read_keras_file(path: Path, source: object) -> keras.Model:
+    if not zipfile.is_zipfile(path):
+        raise ModelError(f"{source} is missing, or is not a whole .keras file.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About the layers around ours.
+            return keras.saving.load_model(path, compile=False)
+    except (ValueError, TypeError, KeyError, OSError) as error:
+        cause = str(error).rpartition("Exception encountered: ")[2].strip().partition(". ")[0]
+        raise ModelError(
+            f"Keras cannot open {source}: {cause:.200}. If it has layers of your own, load it "
+            "yourself in Python, and pass the model."
+        ) from None
+
+
+def elmo_layers(layer: keras.layers.Layer) -> list[Elmo]:
+    """Those in `layer`, at any depth. Only a model lists its layers, so this reads attributes."""
+    seen: dict[int, Any] = {}
+    waiting = [layer]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, keras.layers.Layer) and id(item) not in seen:
+            seen[id(item)] = item
+            for value in vars(item).values():
+                values = value.values() if isinstance(value, dict) else [value]
+                waiting += value if isinstance(value, list | tuple) else values
+    return [item for item in seen.values() if isinstance(item, Elmo)]
+
+
+def only_elmo_layer(layer: keras.layers.Layer, source: object) -> Elmo:
+    found = elmo_layers(layer)
+    if len(found) != 1:
+        remedy = " In Python, pass the one that you want: model.get_layer(name)." * bool(found)
+        raise InputError(f"{source} holds {len(found)} Elmo layers, not one.{remedy}")
+    return found[0]

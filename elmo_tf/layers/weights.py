@@ -1,0 +1,24 @@
+"""How the layers handle their weights under Keras's precision policies."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def read_as(weight: Any, dtype: str) -> Any:
+    """A weight's value in `dtype`. A quantised matrix, which int8 puts in its place, is kept."""
+    is_variable = isinstance(weight, keras.Variable)
+    return tf.cast(tf.convert_to_tensor(weight), dtype) if is_variable else weight
+
+
+def affine(
+    inputs: tf.Tensor, kernel: keras.Variable, bias: keras.Variable, dtype: str
+) -> tf.Tensor:
+    """`inputs @ kernel + bias`."""
+    return tf.nn.bias_add(tf.cast(inputs, dtype) @ read_as(kernel, dtype), read_as(bias, dtype))
+
+
+def inherited(parent: keras.layers.Layer) -> dict[str, Any]:
+    """The arguments that a layer hands to those inside it. Keras passes on neither by itself."""
+    return {"dtype": parent.dtype_policy, "trainable": parent.trainable}
