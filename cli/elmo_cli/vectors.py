@@ -1,7 +1,5 @@
 """Learn static word vectors from co-occurrence counts, or with word2vec."""
 
-import sys
-
 from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number, read_options
 
 _OPTIONS = {
@@ -27,27 +25,8 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.errors import InputError
-    from elmo_tf.formats.paths import checked_output
-    from elmo_tf.formats.word_vectors import MODEL_SUFFIXES, write_word_vectors
-    from elmo_tf.text.text_files import TextFiles
+    from elmo_paper.analysis.static_vectors import train_word_vectors
 
-    output = checked_output(flags.output, flags.files)
-    if output.name.lower().endswith(MODEL_SUFFIXES):
-        raise InputError(f"{output} would be taken for a model. End its name in .txt or .txt.gz.")
-    text = TextFiles(flags.files, read_options(flags))
-    options = {name: vars(flags)[name] for name in _OPTIONS if vars(flags)[name] is not None}
-    if flags.method == "word2vec":
-        from elmo_paper.analysis.word2vec import word2vec_vectors
-
-        vectors = word2vec_vectors(text, seed=flags.seed, skip_gram=flags.skip_gram, **options)
-    elif flags.epochs or flags.skip_gram:
-        raise InputError("--epochs and --skip-gram are for word2vec, not for counts.")
-    else:
-        from elmo_paper.analysis.counts import count_vectors
-
-        vectors = count_vectors(text, seed=flags.seed, **options)
-    write_word_vectors(vectors, output)
-    print(
-        f"Wrote {len(vectors.words):,} vectors of size {vectors.dim} to {output}", file=sys.stderr
-    )
+    names = [*_OPTIONS, "output", "skip_gram", "seed"]
+    options = {name: vars(flags)[name] for name in names if vars(flags)[name] is not None}
+    train_word_vectors(flags.method, *flags.files, reading=read_options(flags), **options)

@@ -1,19 +1,26 @@
+import dataclasses
 import html.parser
 import json
 import math
+import random
 import re
+import runpy
 import shlex
 import shutil
+import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 from scipy import stats
 
 from elmo_cli.main import build_parser
+from elmo_cli.task import TASKS
 from elmo_paper.reproduce.data_folder import DATA_SETS, Data, find_data
-from elmo_paper.reproduce.experiments import Design, selected
-from elmo_paper.reproduce.findings import over_seeds
+from elmo_paper.reproduce.experiments import ExperimentGrid, selected
 from elmo_paper.reproduce.report import sections_of, write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
+from elmo_paper.reproduce.significance import welch_test
 from elmo_tf import InputError
 from tests.support import ROOT, STANDARD
 from tests.tasks import made_up
@@ -32,6 +39,19 @@ def elements(page):
     parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
     parser.feed(page)
     return found
+
+
+def leaves(value, path=()):
+    """Every value in some JSON, by its path, without the timings."""
+    if not isinstance(value, dict | list):
+        return {} if any("second" in str(key) for key in path) else {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+
+
+def experiments_on(data, folder):
+    stages = ExperimentGrid(data, folder, None, 3, ["tagging", "entailment"], {}).stages()
+    return {one.name: one for stage in stages for one in stage.experiments}
 
 
 def test_a_tiny_reproduction_resumes_and_keeps_text_as_text(cli, tmp_path):
@@ -59,6 +79,18 @@ def test_a_tiny_reproduction_resumes_and_keeps_text_as_text(cli, tmp_path):
     page = (output / "report.html").read_text("utf-8")
     assert f"{results['tagging.elmo.0'].output['test']['score']:.1f}</td>" in page
     assert html.escape(MARKUP) in page and "script" not in dict(elements(page))
+    assert f"{data / 'corpus' / 'train.txt'}:" in page
+
+    shutil.rmtree(output / "models")
+    for name in ("tagging.elmo.0", "probe.pos", "neighbours"):
+        printed = json.loads(cli(*shlex.split(results[name].command)[1:]).out)
+        assert leaves(printed) == pytest.approx(leaves(results[name].output), abs=1e-3)
+
+    for use in results["neighbours"].output["uses"]:  # As the first release stored them.
+        del use["file"], use["line"]
+    write_result(results["neighbours"], output)
+    assert "<mark>right</mark>" in write_report(output).read_text("utf-8")
+
     assert "other flags" in cli.fails(*command, "--units", 5)
     assert "holds other files" in cli.fails("reproduce", data, "--output", data)
     (data / "pos" / "test").write_text("a\tO\n")
@@ -87,28 +119,75 @@ def test_the_manual_gives_the_figures_of_the_stored_results():
 def test_every_experiment_is_a_command_with_its_seed(tmp_path):
     files = {split: tmp_path / split for split in ("train", "dev", "test")}
     data = Data(dict.fromkeys(DATA_SETS, files), [files["train"]], {"train": 1, "test": 2})
-    stages = Design(data, tmp_path, None, 3, ["tagging", "entailment"], {}).stages()
+    stages = ExperimentGrid(data, tmp_path, None, 3, ["tagging", "entailment"], {}).stages()
     experiments = {one.name: one for stage in stages for one in stage.experiments}
     assert set(experiments) == {*published(), "neighbours"}
     needed = [one.name for stage in selected(stages, ["*.taglm.0"]) for one in stage.experiments]
     assert needed == ["lm.mini-taglm", "tagging.taglm.0"]
     for one in experiments.values():
-        if one.command[0] == "elmo-tf":
-            assert vars(build_parser().parse_args(one.command[1:])).get("seed") == one.seed
+        program, *arguments = shlex.split(one.command)
+        if program == "elmo-tf":
+            assert vars(build_parser().parse_args(arguments)).get("seed") == one.seed
     for result in published().values():
         assert f"--seed {result.seed}" in result.command or result.seed is None
         assert not any(word.startswith("/") for word in shlex.split(result.command))
 
 
+def test_the_commands_are_those_that_released_results_hold():
+    stored = {name: result.command for name, result in published().items()}
+
+    def files(name):
+        pairs = re.findall(r"--(train|dev|test) (\S+)", stored[name])
+        return {split: Path(path) for split, path in pairs}
+
+    labelled = {task: files(f"{task}.elmo.0") for task in TASKS}
+    labelled |= {probe: files(f"probe.{probe}") for probe in ("pos", "senses")}
+    corpus = list(map(Path, re.findall(r"data/\S+", stored["vectors.counts"])))
+    short = dict(zip(["train", "test"], stored["lm.compared"].split()[3:], strict=False))
+    experiments = experiments_on(Data(labelled, corpus, short), Path("reproduction"))
+    assert {name: experiments[name].command for name in stored} == stored
+    assert experiments["neighbours"].command.endswith(
+        "shard-48.txt.gz --word right --sentence 'Everyone has the right to a fair trial .' "
+        "--picture reproduction/senses.png --seed 0 --json"
+    )
+
+
+def test_the_corpus_experiments_do_what_their_commands_do(
+    cli, scoring_model, tmp_path, monkeypatch, capsys
+):
+    text, words = tmp_path / "text.txt", random.Random(0).choices(range(120), k=2000)
+    text.write_text(textwrap.fill(" ".join(map(str, words)), 30))
+    experiments = experiments_on(Data({}, [text], {"train": text, "test": text}), tmp_path)
+    for one in (experiments["vectors.counts"], experiments["vectors.word2vec"]):
+        assert one.run() == {}
+        called = one.output.rename(tmp_path / "called").read_bytes()
+        cli(*shlex.split(one.command)[1:])
+        assert one.output.read_bytes() == called
+
+    jobs = []  # Training itself is too slow to repeat here.
+    monkeypatch.setattr("elmo_training.run.train", lambda job, devices: jobs.append(job))
+    experiments["lm.mini-words"].run()
+    cli(*shlex.split(experiments["lm.mini-words"].command)[1:])
+    assert jobs[0] == jobs[1]
+
+    compared = dataclasses.replace(
+        experiments["lm.compared"], arguments=[text, text, scoring_model]
+    )
+    _, _, module, *arguments = shlex.split(compared.command)
+    monkeypatch.setattr(sys, "argv", [module, *arguments])
+    runpy.run_module(module, run_name="__main__")
+    assert leaves(json.loads(capsys.readouterr().out)) == pytest.approx(leaves(compared.run()))
+
+
 def test_verdicts_follow_welchs_interval():
     higher, lower = [70.0, 71.5, 72.0], [60.0, 64.0, 61.0, 62.5]
-    (finding,) = over_seeds("", higher, lower)
+    (finding,) = welch_test("", higher, lower)
     interval = stats.ttest_ind(higher, lower, equal_var=False).confidence_interval()
     assert finding.difference - finding.margin == pytest.approx(interval.low)
     assert finding.verdict == "confirmed"
-    assert over_seeds("", lower, higher)[0].verdict == "not confirmed"
-    assert over_seeds("", [61, 65, 63], lower)[0].verdict == "within noise"
-    assert over_seeds("", [99], [1])[0].margin == math.inf
+    assert welch_test("", lower, higher)[0].verdict == "not confirmed"
+    assert welch_test("", [61, 65, 63], lower)[0].verdict == "within noise"
+    assert welch_test("", [99], [1])[0].margin == math.inf
 
 
 def test_squad_is_split_by_article_and_an_unclear_folder_is_refused(tmp_path):

@@ -1,17 +1,48 @@
 """What a biLM has learned, and the methods that came before it."""
 
+import collections
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 import elmo_tf
+from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import Handle
 from elmo_tf.formats.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.text.sentence_encoder import SentenceEncoder
+from elmo_tf.text.sentences import check_count
 
 __all__ = ["open_encoder"]
 
 
-def open_encoder(handle: Handle | None = None, **files: Any) -> SentenceEncoder:
-    """A file of word vectors, or any model that `elmo_tf.load` opens."""
+Model = SentenceEncoder | Handle | None
+
+
+def open_encoder(handle: Model = None, **files: Any) -> SentenceEncoder:
+    """A file of word vectors, or any model that `elmo_tf.load` opens or returns."""
+    if isinstance(handle, SentenceEncoder):
+        return handle
     if handle is not None and holds_word_vectors(handle):
         return read_word_vectors(handle)
     return elmo_tf.load(handle, **files)
+
+
+def normalised(vectors: np.ndarray) -> np.ndarray:
+    """Scales the last axis to length 1, so that a dot product is a cosine. Zeros stay zeros."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def frequent_words(
+    sentences: Iterable[list[str]], min_count: int, max_words: int
+) -> dict[str, int]:
+    """Words and their counts, from the most frequent down."""
+    check_count("min_count", min_count)
+    check_count("max_words", max_words)
+    counts = collections.Counter(itertools.chain.from_iterable(sentences))
+    kept = {word: count for word, count in counts.most_common(max_words) if count >= min_count}
+    if not kept:
+        remedy = "Give more text, or lower --min-count." if counts else "The text is empty."
+        raise InputError(f"No word has a count of {min_count} or more. {remedy}")
+    return kept

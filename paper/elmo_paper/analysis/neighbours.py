@@ -1,19 +1,25 @@
 """A word's nearest uses in a corpus, and its nearest words out of context (the paper's Table 4)."""
 
+import dataclasses
 import heapq
 import itertools
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from elmo_paper.analysis.cosine import unit
-from elmo_paper.analysis.word_counts import frequent_words
+from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.formats.word_vectors import WordVectors
+from elmo_tf.formats.handles import Handle
+from elmo_tf.formats.paths import checked_output
+from elmo_tf.formats.word_vectors import WordVectors, read_word_vectors
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder
-from elmo_tf.text.sentences import check_count
+from elmo_tf.text.sentences import check_count, token_lists
+from elmo_tf.text.text_files import TextFiles
+from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import UNKNOWN
 
 MAX_NEIGHBOURS = 10_000
@@ -24,6 +30,8 @@ class Use(TypedDict):
     tokens: list[str]
     position: int
     cosine: float
+    file: NotRequired[str]
+    line: NotRequired[int]  # Where its sentence begins, from 1.
 
 
 class Word(TypedDict):
@@ -31,13 +39,73 @@ class Word(TypedDict):
     cosine: float
 
 
+def find_neighbours(
+    *files: Handle,
+    word: str,
+    sentence: str | None = None,
+    picture: Handle | None = None,
+    model: Model = None,
+    vectors: Handle | None = None,
+    tokenizer: Tokenizer | None = None,
+    reading: ReadOptions | None = None,
+    occurrence: int | None = None,
+    count: int = 5,
+    layer: int = -1,
+    any_word: bool = False,
+    clusters: int = 5,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Does what `elmo-tf neighbours` does, and returns what its `--json` prints."""
+    if sentence is None and not picture:
+        raise InputError("Give a --sentence to find neighbours for, a --picture to draw, or both.")
+    if picture:
+        # Only a picture needs the extra `paper`.
+        from elmo_paper.analysis.sense_clusters import cluster_senses
+        from elmo_paper.analysis.sense_picture import draw_senses, picture_format, save_picture
+
+        picture_format(target := checked_output(picture, [*files, vectors]))
+    encoder: Any = open_encoder(model)
+    tokenizer = tokenizer or encoder.tokenizer
+    corpus = TextFiles(files, dataclasses.replace(reading or ReadOptions(), tokenizer=tokenizer))
+    results: dict[str, Any] = {}
+    if sentence is not None:
+        (tokens,) = token_lists([sentence], tokenizer)
+        position = _chosen_position(word, tokens, occurrence)
+        if vectors:
+            static = read_word_vectors(vectors)
+        else:
+            static = context_free_vectors(encoder, corpus, tokens[position])
+        results["words"] = nearest_words(static, tokens[position], count)
+        results["uses"] = nearest_uses(encoder, tokens, position, corpus, count, layer, any_word)
+    if picture:
+        results["senses"] = cluster_senses(encoder, word, corpus, clusters, layer, seed=seed)
+        save_picture(draw_senses(results["senses"]), target)
+        print(f"Wrote {target}", file=sys.stderr)
+    return results
+
+
+def _chosen_position(word: str, tokens: list[str], occurrence: int | None) -> int:
+    positions = positions_of(word, tokens)
+    if not positions:
+        raise InputError(
+            f"The sentence has no token {word!r}. Put spaces around the word, or pass "
+            "--tokenizer words."
+        )
+    if (occurrence or 1) > len(positions) or (len(positions) > 1 and not occurrence):
+        raise InputError(
+            f"Uses of {word!r} in the sentence: {len(positions)}. Choose one with --occurrence, "
+            "counting from 1."
+        )
+    return positions[(occurrence or 1) - 1]
+
+
 def positions_of(word: str, tokens: list[str]) -> list[int]:
-    """Where the word stands, in any letter case."""
+    """The word's positions, in any letter case."""
     word = word.casefold()
     return [position for position, token in enumerate(tokens) if token.casefold() == word]
 
 
-def absent(word: str) -> InputError:
+def word_not_found(word: str) -> InputError:
     return InputError(
         f"The corpus has no token {word!r}. For text that is not tokenised, pass --tokenizer words."
     )
@@ -66,25 +134,33 @@ def nearest_uses(
     if not 0 <= position < len(tokens):
         raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
     word = tokens[position]
-    query = unit(encoder.embed([tokens], layer)[0][position])
+    query = normalised(encoder.embed([tokens], layer)[0][position])
     if not query.any():
         raise InputError(f"The model has no vector for {word!r}.")
 
     def uses() -> Iterator[Use]:
         marked = (
-            (other, list(range(len(other))) if any_word else positions_of(word, other))
-            for other in corpus
+            (other, list(range(len(other))) if any_word else positions_of(word, other), source)
+            for other, source in _with_sources(corpus)
         )
-        candidates, to_embed = itertools.tee(pair for pair in marked if pair[1])
-        arrays = encoder.embed_iter((other for other, _ in to_embed), layer)
-        for (other, places), array in zip(candidates, arrays, strict=True):
-            for place, cosine in zip(places, (unit(array[places]) @ query).tolist(), strict=True):
-                yield Use(tokens=other, position=place, cosine=cosine)
+        candidates, to_embed = itertools.tee(row for row in marked if row[1])
+        arrays = encoder.embed_iter((other for other, _, _ in to_embed), layer)
+        for (other, positions, source), array in zip(candidates, arrays, strict=True):
+            cosines = (normalised(array[positions]) @ query).tolist()
+            for at, cosine in zip(positions, cosines, strict=True):
+                yield Use(tokens=other, position=at, cosine=cosine) | source
 
     nearest = heapq.nlargest(k, uses(), key=lambda use: use["cosine"])
     if not nearest:
-        raise absent(word)
+        raise word_not_found(word)
     return nearest
+
+
+def _with_sources(corpus: Iterable[list[str]]) -> Iterator[tuple[list[str], Any]]:
+    """Each sentence with its file and line, if it came from a file."""
+    if not isinstance(corpus, TextFiles):
+        return ((tokens, {}) for tokens in corpus)
+    return ((r.tokens, {"file": str(path), "line": r.line}) for path, r in corpus.records())
 
 
 def nearest_words(vectors: WordVectors, word: str, k: int = 10) -> list[Word]:
@@ -95,7 +171,7 @@ def nearest_words(vectors: WordVectors, word: str, k: int = 10) -> list[Word]:
         warnings.warn(f"{word!r} has no vector of its own out of context.", ElmoWarning, 2)
         return []
     lengths = np.sqrt(np.einsum("wd,wd->w", matrix, matrix))  # No copy of a huge matrix.
-    cosines = matrix @ unit(matrix[row]) / np.maximum(lengths, 1e-12)
+    cosines = matrix @ normalised(matrix[row]) / np.maximum(lengths, 1e-12)
     ranked = (
         Word(word=vectors.words[index], cosine=float(cosines[index]))
         for index in np.argsort(-cosines, kind="stable")
@@ -115,6 +191,11 @@ def context_free_vectors(
     # A table of words gives the same vector to all that it lacks.
     own = ~np.isclose(vectors[1:], vectors[0], atol=1e-6).all(axis=1)
     return WordVectors(list(itertools.compress(words, own)), vectors[1:][own])
+
+
+def source_of(use: Use) -> str:
+    """`FILE:LINE`, or nothing for a use in a result that was stored without them."""
+    return printable(f"{use['file']}:{use['line']}") if "file" in use else ""
 
 
 def excerpt(tokens: list[str], position: int, width: int) -> tuple[str, str, str]:

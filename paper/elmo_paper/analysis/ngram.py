@@ -21,7 +21,7 @@ MAX_NGRAMS = 24_000_000  # Tokens times the order. Each takes up to about 400 by
 Ngram = tuple[int, ...]
 
 
-class _Discounting(Smoothing):
+class _AbsoluteDiscounting(Smoothing):
     """Absolute discounting, which over continuation counts is Kneser-Ney.
 
     NLTK's own Kneser-Ney scans every context for each word that it scores, and gives no
@@ -48,12 +48,13 @@ def fit_kneser_ney(ngrams: Iterable[Ngram], order: int, words: int) -> Interpola
         of_context = counter[length]
         for ngram, count in counts.items():
             of_context[ngram[:-1]][ngram[-1]] = count
-        times = collections.Counter(counts.values())
-        discounts[length] = (times[1] + 1) / (times[1] + 2 * times[2] + 2)  # Never 0 or 1.
+        count_of_counts = collections.Counter(counts.values())
+        once, twice = count_of_counts[1], count_of_counts[2]
+        discounts[length] = (once + 1) / (once + 2 * twice + 2)  # Never 0 or 1.
         # A shorter n-gram counts once for each distinct word that precedes it.
         counts = collections.Counter(ngram[1:] for ngram in counts)
     counter.unigrams.update({word: counts[word,] + 1 for word in range(words)})
-    model = InterpolatedLanguageModel(_Discounting, order, counter=counter)
+    model = InterpolatedLanguageModel(_AbsoluteDiscounting, order, counter=counter)
     model.estimator.discounts = discounts
     return model
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from elmo_paper.analysis import Model, open_encoder
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
 from elmo_tf.errors import InputError
@@ -27,9 +28,9 @@ ITERATIONS = 300
 
 
 def probe_pos(
-    encoder: SentenceEncoder,
-    train_path: Handle,
-    test_path: Handle,
+    model: Model,
+    train: Handle,
+    test: Handle,
     max_tokens: int = 50_000,
     seed: int = 0,
     options: ReadOptions | None = None,
@@ -40,18 +41,19 @@ def probe_pos(
     reach `max_tokens`.
     """
     check_count("max_tokens", max_tokens)
-    train, test = (_read(path, options or ReadOptions()) for path in (train_path, test_path))
-    train = _sample(train, max_tokens, seed)
-    classifiers = _fit_layers(encoder, train, train_path)
+    encoder = open_encoder(model)
+    train_set, test_set = (_read(path, options or ReadOptions()) for path in (train, test))
+    train_set = _sample(train_set, max_tokens, seed)
+    classifiers = _fit_layers(encoder, train_set, train)
     right = np.zeros(encoder.num_layers)
-    for chunk in chunks(test, -1, lambda sentence: len(sentence.tokens), 20_000):
+    for chunk in chunks(test_set, -1, lambda sentence: len(sentence.tokens), 20_000):
         layers, tags = _vectors(encoder, chunk), np.array(_tags(chunk))
         right += [(c.predict(x) == tags).sum() for c, x in zip(classifiers, layers, strict=True)]
     return {
-        "layers": (100 * right / len(_tags(test))).tolist(),
-        "baseline": _most_frequent_tag_accuracy(train, test),
-        "train_tokens": len(_tags(train)),
-        "test_tokens": len(_tags(test)),
+        "layers": (100 * right / len(_tags(test_set))).tolist(),
+        "baseline": _most_frequent_tag_accuracy(train_set, test_set),
+        "train_tokens": len(_tags(train_set)),
+        "test_tokens": len(_tags(test_set)),
     }
 
 

@@ -12,8 +12,8 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from elmo_paper.analysis.cosine import unit
-from elmo_paper.analysis.neighbours import Use, absent, check_one_layer
+from elmo_paper.analysis import normalised
+from elmo_paper.analysis.neighbours import Use, check_one_layer, word_not_found
 from elmo_tf.errors import InputError
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder
 from elmo_tf.text.sentences import check_count
@@ -24,10 +24,10 @@ TSNE_FROM = 50  # With fewer uses, t-SNE shows more of its own noise than of the
 EXAMPLES = 2
 PHRASES = 3
 
-Place = tuple[list[str], int]  # A sentence, and the word's position in it.
+Occurrence = tuple[list[str], int]  # A sentence, and the word's position in it.
 
 
-class Label(TypedDict):
+class ClusterLabel(TypedDict):
     phrases: list[str]  # Pairs of words that are typical of the cluster.
     examples: list[Use]  # Those nearest to its centre.
 
@@ -36,7 +36,7 @@ class Senses(TypedDict):
     word: str
     points: list[list[float]]  # x and y for each use.
     cluster: list[int]  # For each use. The largest cluster is 0.
-    labels: list[Label]  # For each cluster.
+    labels: list[ClusterLabel]  # For each cluster.
 
 
 def cluster_senses(
@@ -55,9 +55,11 @@ def cluster_senses(
     check_count("clusters", clusters, MAX_CLUSTERS)
     check_count("max_uses", max_uses, MAX_USES)
     check_one_layer(layer)
-    places = _sample_uses(word, corpus, max_uses, seed)
-    arrays = encoder.embed_iter((tokens for tokens, _ in places), layer)
-    vectors = np.stack([unit(array[at]) for (_, at), array in zip(places, arrays, strict=True)])
+    occurrences = _sample_uses(word, corpus, max_uses, seed)
+    arrays = encoder.embed_iter((tokens for tokens, _ in occurrences), layer)
+    vectors = np.stack(
+        [normalised(array[at]) for (_, at), array in zip(occurrences, arrays, strict=True)]
+    )
     distinct, needed = len(np.unique(vectors.round(3), axis=0)), max(2, clusters)
     if distinct < needed or vectors.shape[1] < 2:
         raise InputError(
@@ -66,35 +68,38 @@ def cluster_senses(
         )
     cluster = _cluster(vectors, clusters, seed)
     layout = PCA(2, random_state=seed)
-    if len(places) >= TSNE_FROM:
-        layout = TSNE(perplexity=min(30, len(places) / 4), max_iter=500, random_state=seed)
-    contexts = [_phrases(*place) for place in places]
+    if len(occurrences) >= TSNE_FROM:
+        layout = TSNE(perplexity=min(30, len(occurrences) / 4), max_iter=500, random_state=seed)
+    contexts = [_phrases(*occurrence) for occurrence in occurrences]
     labels = []
     for index in range(cluster.max() + 1):
         members = np.flatnonzero(cluster == index)
-        cosines = (vectors @ unit(vectors[members].mean(0))).tolist()
+        cosines = (vectors @ normalised(vectors[members].mean(0))).tolist()
         central = sorted(members, key=cosines.__getitem__, reverse=True)[:EXAMPLES]
         examples = [
-            Use(tokens=places[i][0], position=places[i][1], cosine=cosines[i]) for i in central
+            Use(tokens=occurrences[i][0], position=occurrences[i][1], cosine=cosines[i])
+            for i in central
         ]
         phrases = _typical([contexts[member] for member in members], contexts)
-        labels.append(Label(phrases=phrases, examples=examples))
+        labels.append(ClusterLabel(phrases=phrases, examples=examples))
     points = layout.fit_transform(vectors).astype(float).round(3).tolist()
     return Senses(word=word, points=points, cluster=cluster.tolist(), labels=labels)
 
 
-def _sample_uses(word: str, corpus: Iterable[list[str]], size: int, seed: int) -> list[Place]:
+def _sample_uses(word: str, corpus: Iterable[list[str]], size: int, seed: int) -> list[Occurrence]:
     """A reservoir sample, so that only the sampled sentences are held and embedded."""
-    chance = random.Random(seed)
-    sample: list[Place] = []
-    places = ((tokens, at) for tokens in corpus for at, token in enumerate(tokens) if token == word)
-    for seen, place in enumerate(places):
+    generator = random.Random(seed)
+    sample: list[Occurrence] = []
+    occurrences = (
+        (tokens, at) for tokens in corpus for at, token in enumerate(tokens) if token == word
+    )
+    for seen, occurrence in enumerate(occurrences):
         if seen < size:
-            sample.append(place)
-        elif (slot := chance.randint(0, seen)) < size:
-            sample[slot] = place
+            sample.append(occurrence)
+        elif (slot := generator.randint(0, seen)) < size:
+            sample[slot] = occurrence
     if not sample:
-        raise absent(word)
+        raise word_not_found(word)
     return sample
 
 

@@ -28,12 +28,12 @@ def draw_senses(senses: Senses) -> Figure:
     plain: dict[str, Any] = {"parse_math": False, "usetex": False, "family": fonts}
     points, cluster = np.array(senses["points"]), np.array(senses["cluster"])
     figure = Figure(figsize=(10, max(5, len(senses["labels"]))), dpi=150, facecolor="white")
-    plane, key = (
+    scatter, legend = (
         figure.add_axes((0.02, 0.03, 0.42, 0.85)),
         figure.add_axes((0.46, 0.03, 0.53, 0.85)),
     )
-    plane.set_axis_off()
-    key.set_axis_off()
+    scatter.set_axis_off()
+    legend.set_axis_off()
     title = (
         f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, clustered by their vectors"
     )
@@ -42,25 +42,25 @@ def draw_senses(senses: Senses) -> Figure:
     for index, label in enumerate(senses["labels"]):
         colour, members = _COLOURS[index], points[cluster == index]
         xs, ys = members.T
-        plane.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
+        scatter.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
         x, y = float(np.median(xs)), float(np.median(ys))
-        plane.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
+        scatter.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
         height = 1 - (index + 0.3) / len(senses["labels"])
         phrases = printable(", ".join(label["phrases"]))[:48]
         heading = f"{index + 1}  {phrases or 'no typical phrase'}  ({len(members):,})"
-        top = key.text(0, height, heading, size=11.5, weight="bold", color=colour, **plain)
+        top = legend.text(0, height, heading, size=11.5, weight="bold", color=colour, **plain)
         for line, use in enumerate(label["examples"], 1):
-            _write_example(key, top, line, use, plain)
+            _write_example(legend, top, line, use, plain)
     return figure
 
 
-def _write_example(key: Axes, heading: Text, line: int, use: Use, plain: dict[str, Any]) -> None:
+def _write_example(legend: Axes, heading: Text, line: int, use: Use, plain: dict[str, Any]) -> None:
     """Each part is placed by the one before it, since one text cannot mix weights without maths."""
     before, word, after = excerpt(use["tokens"], use["position"], 33)
     style = {"size": 10, "va": "bottom", "textcoords": "offset points", **plain}
-    last = key.annotate(before, (0, 0), (16, -15 * line), heading, **style)
+    last = legend.annotate(before, (0, 0), (16, -15 * line), heading, **style)
     for text, weight in (word, "bold"), (after, "normal"):
-        last = key.annotate(text, (1, 0), (3, 0), last, weight=weight, **style)
+        last = legend.annotate(text, (1, 0), (3, 0), last, weight=weight, **style)
 
 
 def picture_format(path: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_paper.analysis.cosine import unit
+from elmo_paper.analysis import Model, normalised, open_encoder
 from elmo_paper.analysis.sense_data import (
     Instance,
     Lemma,
@@ -24,7 +24,7 @@ Sums = dict[Lemma, dict[str, np.ndarray]]  # For each sense of a lemma, [layers,
 
 
 def probe_senses(
-    encoder: SentenceEncoder, train_xml: Handle, test_xml: Handle, wordnet: Handle | None = None
+    model: Model, train: Handle, test: Handle, wordnet: Handle | None = None
 ) -> dict[str, Any]:
     """Gives F1 in percent for each of the `layers`, and for WordNet's first sense as `baseline`.
 
@@ -32,19 +32,19 @@ def probe_senses(
     the lemma, it falls back to WordNet's first sense.
     """
     first_senses = read_first_senses(wordnet)
-    test = list(read_sense_tagged(test_xml))
-    instances = [instance for sentence in test for instance in sentence.instances]
+    encoder, sentences = open_encoder(model), list(read_sense_tagged(test))
+    instances = [instance for sentence in sentences for instance in sentence.instances]
     if not instances:
-        raise InputError(f"{test_xml} has no <instance> inside a <sentence>.")
+        raise InputError(f"{test} has no <instance> inside a <sentence>.")
     lemmas = {instance.lemma for instance in instances}
-    sums, train_instances = _sense_sums(encoder, read_sense_tagged(train_xml), lemmas)
+    sums, train_instances = _sense_sums(encoder, read_sense_tagged(train), lemmas)
     if not sums:
-        raise InputError(f"{train_xml} tags none of the lemmas of {test_xml}.")
+        raise InputError(f"{train} tags none of the lemmas of {test}.")
     answers = [
         _nearest_senses(sums[instance.lemma], vectors)
         if instance.lemma in sums
         else [first_senses.get(instance.lemma)] * encoder.num_layers
-        for instance, vectors in _instance_vectors(encoder, test)
+        for instance, vectors in _instance_vectors(encoder, sentences)
     ]
     return {
         "layers": [_f1(instances, layer) for layer in zip(*answers, strict=True)],
@@ -58,7 +58,7 @@ def probe_senses(
 def _sense_sums(
     encoder: SentenceEncoder, train: Iterable[SenseTagged], lemmas: set[Lemma]
 ) -> tuple[Sums, int]:
-    """A sum points where the centroid does, and cosines need no more. Also counts the terms."""
+    """Each sense's summed vectors, which have its centroid's cosines, and how many were summed."""
 
     def wanted(instance: Instance) -> bool:
         return any(lemma_of(sense) in lemmas for sense in instance.senses)
@@ -92,7 +92,9 @@ def _instance_vectors(
 def _nearest_senses(sums: dict[str, np.ndarray], vectors: np.ndarray) -> list[str | None]:
     """One for each layer."""
     senses = list(sums)
-    cosines = np.einsum("sld,ld->sl", unit(np.stack(list(sums.values()))), unit(vectors))
+    cosines = np.einsum(
+        "sld,ld->sl", normalised(np.stack(list(sums.values()))), normalised(vectors)
+    )
     # A context-free layer has exact ties, which rounding errors must not decide.
     nearest = cosines >= cosines.max(0) - 1e-5
     return [senses[index] for index in nearest.argmax(0)]

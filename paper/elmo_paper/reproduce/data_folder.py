@@ -1,4 +1,4 @@
-"""Finds the data sets in a folder, and cuts from them the files that some experiments need."""
+"""Finds the data sets in a folder, and makes the splits and excerpts that experiments need."""
 
 import dataclasses
 import hashlib
@@ -52,8 +52,8 @@ def find_data(folder: Path, scratch: Path, short_tokens: int) -> Data:
         return Data(found, [], {})
     corpus = _visible(text["train"]) if text["train"].is_dir() else [text["train"]]
     short = {
-        "train": _beginning(corpus, short_tokens, scratch / f"train-{short_tokens}.txt"),
-        "test": _beginning([text["test"]], HELD_OUT_TOKENS, scratch / "test.txt"),
+        "train": _first_tokens(corpus, short_tokens, scratch / f"train-{short_tokens}.txt"),
+        "test": _first_tokens([text["test"]], HELD_OUT_TOKENS, scratch / "test.txt"),
     }
     return Data(found, corpus, short)
 
@@ -99,7 +99,7 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
 
-def _beginning(files: Iterable[Path], tokens: int, target: Path) -> Path:
+def _first_tokens(files: Iterable[Path], tokens: int, target: Path) -> Path:
     def lines() -> Iterator[str]:
         left = tokens
         for record in (record for file in files for record in read_records(file)):

@@ -1,11 +1,18 @@
-"""The experiments. Each is a command that anyone can run on its own."""
+"""The experiments. Each is a call of a function, and a command that makes the same call."""
 
 import dataclasses
 import fnmatch
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import elmo_tasks
+from elmo_paper.analysis.neighbours import find_neighbours
+from elmo_paper.analysis.pos_probe import probe_pos
+from elmo_paper.analysis.sense_probe import probe_senses
+from elmo_paper.analysis.static_vectors import train_word_vectors
+from elmo_paper.reproduce import language_models
 from elmo_paper.reproduce.data_folder import Data
 from elmo_tasks.models import MODELS
 from elmo_tf.errors import InputError
@@ -16,23 +23,54 @@ PLACES = "input", "output", "both"
 WORD, SENTENCE = "right", "Everyone has the right to a fair trial ."
 
 
+# The command that calls each function. Stored results hold this text, so it must not change.
+COMMANDS: dict[Callable[..., Any], str] = {
+    elmo_tasks.train: "elmo-tf task train {}",
+    probe_pos: "elmo-tf probe pos {}",
+    probe_senses: "elmo-tf probe senses {}",
+    train_word_vectors: "elmo-tf vectors {}",
+    find_neighbours: "elmo-tf neighbours {} --json",
+    language_models.train_bilm: "elmo-tf train {}",
+    language_models.compare: "python -m elmo_training.reproduce.language_models {}",
+}
+
+
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     name: str
-    command: list[str]
-    seed: int | None = None
-    writes: Path | None = None
+    function: Callable[..., dict[str, Any] | None]
+    arguments: list[Any]
+    options: dict[str, Any]  # Each keyword is the command's flag of the same name.
 
-    def needs(self, other: "Experiment") -> bool:
-        return other is not self and str(other.writes) in self.command
+    def run(self) -> dict[str, Any]:
+        return self.function(*self.arguments, **self.options) or {}
+
+    @property
+    def command(self) -> str:
+        words = list(map(str, self.arguments))
+        for name, value in self.options.items():
+            words += [] if value is None else [f"--{name.replace('_', '-')}", str(value)]
+        return COMMANDS[self.function].format(shlex.join(words))
+
+    @property
+    def seed(self) -> int | None:
+        return self.options.get("seed")
+
+    @property
+    def output(self) -> Path | None:
+        return self.options.get("output")
+
+    def depends_on(self, other: "Experiment") -> bool:
+        inputs = *self.arguments, self.options.get("model"), self.options.get("vectors")
+        return other.output is not None and other.output in inputs
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """Experiments that need nothing of each other. Timed ones run `alone`."""
+    """Experiments that do not depend on each other. Timed ones run one at a time."""
 
     experiments: list[Experiment]
-    alone: bool = False
+    timed: bool = False
 
 
 def selected(stages: list[Stage], patterns: list[str]) -> list[Stage]:
@@ -47,17 +85,19 @@ def selected(stages: list[Stage], patterns: list[str]) -> list[Stage]:
         raise InputError("--only matches no experiment. Names are like tagging.elmo.0.")
 
     def is_wanted(one: Experiment) -> bool:
-        return one in matches or any(match.needs(one) for match in matches)
+        return one in matches or any(match.depends_on(one) for match in matches)
 
-    return [Stage(list(filter(is_wanted, one.experiments)), one.alone) for one in stages]
+    return [Stage(list(filter(is_wanted, one.experiments)), one.timed) for one in stages]
 
 
-def usual_place(task: str) -> str:
+def default_place(task: str) -> str:
     return MODELS[task].defaults.get("elmo_at", "input")
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class ExperimentGrid:
+    """Every experiment that the data allows, for every seed."""
+
     data: Data
     folder: Path
     model: str | None
@@ -67,20 +107,20 @@ class Design:
 
     def stages(self) -> list[Stage]:
         seeds = range(self.seeds)
-        first = [experiment for seed in seeds for experiment in self._with_and_without(seed)]
+        first = [experiment for seed in seeds for experiment in self._with_and_without_elmo(seed)]
         first += [experiment for seed in seeds for experiment in self._ablations(seed)]
         stages = [Stage([*first, *self._probes()])]
         if self.data.corpus:
             trained = [self._language_model(variant) for variant in VARIANTS]
             stages += [
                 Stage([*self._static_vectors(), self._neighbours()]),
-                Stage(trained, alone=True),
-                Stage([self._compare_language_models()], alone=True),
-                Stage([experiment for seed in seeds for experiment in self._methods(seed)]),
+                Stage(trained, timed=True),
+                Stage([self._compare_language_models()], timed=True),
+                Stage([experiment for seed in seeds for experiment in self._earlier_methods(seed)]),
             ]
         return stages
 
-    def _with_and_without(self, seed: int) -> Iterator[Experiment]:
+    def _with_and_without_elmo(self, seed: int) -> Iterator[Experiment]:
         for task in filter(self.data.labelled.__contains__, MODELS):
             yield self._task(task, "elmo", seed)
             yield self._task(task, "none", seed, elmo="none")
@@ -90,7 +130,7 @@ class Design:
             yield self._task(task, "top", seed, elmo="top")
             yield self._task(task, "l2-1", seed, l2=1)
             for place in PLACES:
-                if place != usual_place(task):
+                if place != default_place(task):
                     yield self._task(task, place, seed, elmo_at=place)
             for fraction in FRACTIONS:
                 # Less data needs more passes. These runs still cost less than the full one.
@@ -100,7 +140,7 @@ class Design:
                 yield self._task(task, f"elmo-{fraction}", seed, **less)
                 yield self._task(task, f"none-{fraction}", seed, elmo="none", **less)
 
-    def _methods(self, seed: int) -> Iterator[Experiment]:
+    def _earlier_methods(self, seed: int) -> Iterator[Experiment]:
         if "tagging" in self.data.labelled:
             for method in ("counts", "word2vec"):
                 yield self._task("tagging", method, seed, elmo="none", vectors=self._path(method))
@@ -114,46 +154,34 @@ class Design:
         options = self.task_options | options
         if options.get("elmo") != "none":
             options = {"model": self.model, **options, "cache": self.folder / "cache"}
-        flags = _flags(**self.data.labelled[task], **options, seed=seed, output=self._path(name))
-        command = ["elmo-tf", "task", "train", task, *flags]
-        return Experiment(name, command, seed, self._path(name))
+        options = {**self.data.labelled[task], **options, "seed": seed, "output": self._path(name)}
+        return Experiment(name, elmo_tasks.train, [task], options)
 
     def _probes(self) -> Iterator[Experiment]:
-        for kind, seed in ("pos", 0), ("senses", None):
+        for kind, probe, seed in ("pos", probe_pos, {"seed": 0}), ("senses", probe_senses, {}):
             if files := self.data.labelled.get(kind):
-                flags = _flags(
-                    train=files["train"], test=files["test"], model=self.model, seed=seed
-                )
-                yield Experiment(f"probe.{kind}", ["elmo-tf", "probe", kind, *flags], seed)
+                options = {"train": files["train"], "test": files["test"], "model": self.model}
+                yield Experiment(f"probe.{kind}", probe, [], options | seed)
 
     def _static_vectors(self) -> Iterator[Experiment]:
         for method in ("word2vec", "counts"):
-            flags = _flags(seed=0, output=self._path(method))
-            command = ["elmo-tf", "vectors", method, *map(str, self.data.corpus), *flags]
-            yield Experiment(f"vectors.{method}", command, 0, self._path(method))
+            arguments = [method, *self.data.corpus]
+            options = {"seed": 0, "output": self._path(method)}
+            yield Experiment(f"vectors.{method}", train_word_vectors, arguments, options)
 
     def _neighbours(self) -> Experiment:
-        picture = self.folder / "senses.png"
-        flags = _flags(word=WORD, sentence=SENTENCE, model=self.model, picture=picture, seed=0)
-        command = ["elmo-tf", "neighbours", *map(str, self.data.corpus), *flags, "--json"]
-        return Experiment("neighbours", command, 0)
+        query = {"word": WORD, "sentence": SENTENCE, "model": self.model}
+        options = {**query, "picture": self.folder / "senses.png", "seed": 0}
+        return Experiment("neighbours", find_neighbours, self.data.corpus, options)
 
     def _language_model(self, variant: str) -> Experiment:
-        flags = _flags(config=variant, epochs=1, batch_size=32, seed=0, output=self._path(variant))
-        command = ["elmo-tf", "train", str(self.data.short_corpus["train"]), *flags]
-        return Experiment(f"lm.{variant}", command, 0, self._path(variant))
+        text, output = self.data.short_corpus["train"], self._path(variant)
+        options = {"config": variant, "epochs": 1, "batch_size": 32, "seed": 0, "output": output}
+        return Experiment(f"lm.{variant}", language_models.train_bilm, [text], options)
 
     def _compare_language_models(self) -> Experiment:
-        files = *self.data.short_corpus.values(), *map(self._path, VARIANTS)
-        command = ["python", "-m", "elmo_training.reproduce.language_models", *map(str, files)]
-        return Experiment("lm.compared", command)
+        files = [*self.data.short_corpus.values(), *map(self._path, VARIANTS)]
+        return Experiment("lm.compared", language_models.compare, files, {})
 
     def _path(self, name: str) -> Path:
         return self.folder / "models" / (f"{name}.txt" if name in ("counts", "word2vec") else name)
-
-
-def _flags(**options: Any) -> list[str]:
-    chosen = {name: value for name, value in options.items() if value is not None}
-    return [
-        part for n, value in chosen.items() for part in (f"--{n.replace('_', '-')}", str(value))
-    ]

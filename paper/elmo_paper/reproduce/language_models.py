@@ -1,6 +1,7 @@
-"""Prints the perplexity and the speed of an n-gram model and of some biLMs, as JSON.
+"""Trains small biLMs, and compares their perplexity and speed with those of an n-gram model.
 
-Usage: python -m elmo_training.reproduce.language_models TRAIN TEST MODEL...
+As a program, it prints the comparison as JSON:
+    python -m elmo_training.reproduce.language_models TRAIN TEST MODEL...
 """
 
 import json
@@ -11,18 +12,25 @@ from typing import Any
 
 import elmo_tf
 from elmo_paper.analysis.ngram import ngram_perplexity
-from elmo_tf.formats.handles import open_model
+from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.layers.softmax import total_score
-from elmo_tf.text.records import read_records
+from elmo_tf.text.text_files import TextFiles
+from elmo_training import run
+from elmo_training.devices import choose_devices
+from elmo_training.plan import Job
 
 ROUNDS = 5
 
 
-def compare(train_file: str, test_file: str, *folders: str) -> dict[str, Any]:
-    train, test = (
-        [record.tokens for record in read_records(file) if record.tokens]
-        for file in (train_file, test_file)
-    )
+def train_bilm(
+    text: Path, config: str, epochs: float, batch_size: int, seed: int, output: Path
+) -> None:
+    overrides = {"n_epochs": epochs, "batch_size": batch_size, "seed": seed}
+    run.train(Job([str(text)], output, config, overrides), choose_devices())
+
+
+def compare(train_file: Handle, test_file: Handle, *folders: Handle) -> dict[str, Any]:
+    train, test = (list(TextFiles(file)) for file in (train_file, test_file))
     stored = {Path(folder).name: open_model(folder) for folder in folders}
     models = {name: elmo_tf.Embedder(model) for name, model in stored.items()}
     results: dict[str, Any] = {}
@@ -30,7 +38,7 @@ def compare(train_file: str, test_file: str, *folders: str) -> dict[str, Any]:
         model.embed(train[:1])  # Traces its graphs.
         parameters = stored[name].parameters
         results[name] = {"parameters": parameters, "embedded_per_second": []}
-    # In turns, since a machine's speed drifts. Each round has text that no cache has seen.
+    # Models take turns, since a machine's speed drifts. Each round has text that no cache has seen.
     for part in filter(None, (test[start::ROUNDS] for start in range(ROUNDS))):
         for name, model in models.items():
             start = time.perf_counter()

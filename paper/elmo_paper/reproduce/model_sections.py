@@ -4,19 +4,20 @@ import itertools
 import math
 import statistics
 
-from elmo_paper.analysis.neighbours import excerpt
+from elmo_paper.analysis.neighbours import excerpt, source_of
 from elmo_paper.analysis.sense_picture import draw_senses
 from elmo_paper.reproduce import paper
 from elmo_paper.reproduce.experiments import SENTENCE, WORD
-from elmo_paper.reproduce.findings import over_examples
 from elmo_paper.reproduce.section import Section
+from elmo_paper.reproduce.significance import proportions_test
 
 
 def probes(section: Section) -> None:
     section.title = "What each layer knows"
     section.text = (
-        "Parts of speech by a linear classifier, against each word's most frequent tag. Word "
-        "senses by the nearest centroid, against WordNet's first sense."
+        "Parts of speech are predicted by a linear classifier, and the baseline is each word's "
+        "most frequent tag. Word senses are predicted by the nearest centroid, and the baseline is "
+        "WordNet's first sense."
     )
     for kind, title, theirs in [
         ("pos", "Parts of speech, accuracy", "Paper, Penn Treebank"),
@@ -30,14 +31,14 @@ def probes(section: Section) -> None:
     if (pos := section.output("probe.pos")) and len(pos["layers"]) > 2:
         claim = "The first LSTM layer knows parts of speech better than the top one"
         first, top = pos["layers"][1], pos["layers"][-1]
-        section.findings.append(over_examples(claim, first, top, pos["test_tokens"]))
+        section.findings.append(proportions_test(claim, first, top, pos["test_tokens"]))
     if (senses := section.output("probe.senses")) and len(senses["layers"]) > 2:
         for rival, score in [
             ("the first LSTM layer", senses["layers"][1]),
             ("WordNet's first sense", senses["baseline"]),
         ]:
             claim, top = f"The top layer tells senses better than {rival}", senses["layers"][-1]
-            section.findings.append(over_examples(claim, top, score, senses["test_instances"]))
+            section.findings.append(proportions_test(claim, top, score, senses["test_instances"]))
 
 
 def neighbours(section: Section) -> None:
@@ -46,7 +47,7 @@ def neighbours(section: Section) -> None:
         words = ", ".join(near["word"] for near in found["words"])
         section.text = f"Out of context: {words}. In “{SENTENCE}”, these uses, with their cosines:"
         section.uses = [
-            (f"{use['cosine']:.2f}", *excerpt(use["tokens"], use["position"], 60))
+            (f"{use['cosine']:.2f}", *excerpt(use["tokens"], use["position"], 60), source_of(use))
             for use in found["uses"]
         ]
         section.figure = draw_senses(found["senses"])

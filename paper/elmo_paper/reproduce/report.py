@@ -8,12 +8,12 @@ import jinja2
 from matplotlib.figure import Figure
 
 from elmo_paper.reproduce import model_sections, task_sections
-from elmo_paper.reproduce.findings import CONFIDENCE
 from elmo_paper.reproduce.results import Result, read_results
 from elmo_paper.reproduce.section import Section
+from elmo_paper.reproduce.significance import CONFIDENCE
 from elmo_tf.formats.atomic import replacing
 
-_WRITERS = (
+_SECTIONS = (
     task_sections.six_tasks,
     task_sections.layers,
     task_sections.places,
@@ -27,8 +27,8 @@ _WRITERS = (
 
 
 def sections_of(results: dict[str, Result]) -> list[Section]:
-    sections = [Section(results) for _ in _WRITERS]
-    for write, section in zip(_WRITERS, sections, strict=True):
+    sections = [Section(results) for _ in _SECTIONS]
+    for write, section in zip(_SECTIONS, sections, strict=True):
         write(section)
     return sections
 

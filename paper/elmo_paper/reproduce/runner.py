@@ -1,63 +1,85 @@
 """Runs the experiments that have no result yet, some at a time, in processes of their own."""
 
 import contextlib
-import io
-import json
 import multiprocessing
-import runpy
-import shlex
 import shutil
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from typing import Any
 
-from elmo_paper.reproduce.experiments import Experiment, Stage
+from elmo_paper.reproduce.data_folder import find_data
+from elmo_paper.reproduce.experiments import Experiment, ExperimentGrid, Stage, selected
+from elmo_paper.reproduce.report import write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
+from elmo_paper.reproduce.worker import start_worker
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.formats.atomic import sole_writer
+from elmo_tf.formats.paths import local_path
 
-Main = Callable[[list[str]], int]  # That of `elmo-tf`.
 RUNS_PER_PROCESS = 8  # TensorFlow takes seconds to import, and keeps memory from every model.
 
 
-@contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Unfinished runs are deleted, so the folder must be ours and no one else at work in it."""
+def reproduce(
+    data: Path,
+    output: str,
+    *,
+    model: str | None,
+    seeds: int,
+    jobs: int,
+    ablate: Sequence[str],
+    only: list[str] | None,
+    lm_tokens: int,
+    task_options: dict[str, Any],
+) -> tuple[Path, list[Path]]:
+    """Does what `elmo-tf reproduce` does. Returns the report, and the logs of runs that failed."""
+    folder, failed = local_path(output), []
+    # Unfinished runs are deleted, so the folder must be ours and no one else at work in it.
     if any(folder.glob("[!.]*")) and not (folder / "results").is_dir():
         raise InputError(f"{folder} holds other files. Choose a new folder.")
     with sole_writer(folder):
         for name in ("results", "logs"):
             (folder / name).mkdir(exist_ok=True)
-        yield
+        found, ablated = find_data(data, folder / "data", lm_tokens), list(dict.fromkeys(ablate))
+        grid = ExperimentGrid(found, folder, model, seeds, ablated, task_options)
+        stages = _unfinished(selected(grid.stages(), only or ["*"]), folder)
+        total = sum(len(stage.experiments) for stage in stages)
+        outcomes = (outcome for stage in stages for outcome in _run_stage(stage, folder, jobs))
+        with contextlib.closing(outcomes):
+            for count, (name, succeeded) in enumerate(outcomes, 1):
+                print(f"{count}/{total} {name}{'' if succeeded else ' failed'}", file=sys.stderr)
+                failed += [] if succeeded else [_log_path(folder, name)]
+        report = write_report(folder)
+        if not failed and not only:
+            shutil.rmtree(folder / "cache", ignore_errors=True)
+    return report, failed
 
 
-def unfinished(stages: list[Stage], folder: Path) -> list[Stage]:
+def _unfinished(stages: list[Stage], folder: Path) -> list[Stage]:
     done = read_results(folder)
     for experiment in (one for stage in stages for one in stage.experiments):
         result = done.get(experiment.name)
-        if result and result.command != shlex.join(experiment.command):
+        if result and result.command != experiment.command:
             raise InputError(
                 f"The result {result.name} in {folder} came from other flags or data. Resume with "
                 "the same command from the same folder, or choose another --output."
             )
-    return [Stage([e for e in s.experiments if e.name not in done], s.alone) for s in stages]
+    return [Stage([e for e in s.experiments if e.name not in done], s.timed) for s in stages]
 
 
-def run_stage(
-    stage: Stage, folder: Path, jobs: int, main: Main, start_worker: Callable[[int], None]
-) -> Iterator[tuple[str, bool]]:
+def _run_stage(stage: Stage, folder: Path, jobs: int) -> Iterator[tuple[str, bool]]:
     """Yields each experiment's name as it ends, and whether it succeeded."""
-    workers = 1 if stage.alone else jobs
-    spawn = multiprocessing.get_context("spawn")
+    workers = 1 if stage.timed else jobs
+    spawn, log = multiprocessing.get_context("spawn"), _log_path(folder, "tensorflow")
     at_once = RUNS_PER_PROCESS * workers
     for start in range(0, len(stage.experiments), at_once):
-        with ProcessPoolExecutor(workers, spawn, start_worker, (workers,)) as pool:
+        with ProcessPoolExecutor(workers, spawn, start_worker, (workers, log)) as pool:
             part = stage.experiments[start : start + at_once]
-            names = {pool.submit(_run, one, folder, main): one.name for one in part}
+            names = {pool.submit(_run, one, folder): one.name for one in part}
             try:
                 yield from ((names[future], future.result()) for future in as_completed(names))
             except BrokenProcessPool:
@@ -68,35 +90,30 @@ def run_stage(
                 raise
 
 
-def _run(experiment: Experiment, folder: Path, main: Main) -> bool:
-    if experiment.writes and experiment.writes.is_dir():
-        shutil.rmtree(experiment.writes)
-    printed, start = io.StringIO(), time.monotonic()
+def _run(experiment: Experiment, folder: Path) -> bool:
+    if experiment.output and experiment.output.is_dir():
+        shutil.rmtree(experiment.output)
+    start = time.monotonic()
     with (
-        (folder / "logs" / f"{experiment.name}.log").open("w", 1, "utf-8") as log,
+        _log_path(folder, experiment.name).open("w", 1, "utf-8") as log,
         contextlib.redirect_stderr(log),
-        contextlib.redirect_stdout(printed),
+        contextlib.redirect_stdout(log),
     ):
         try:
-            if _execute(experiment.command, main):
-                return False
-        except (Exception, SystemExit):  # The other experiments are still worth running.
-            traceback.print_exc()
+            output = experiment.run()
+        except Exception as error:  # The other experiments are still worth running.
+            print(error if isinstance(error, ElmoError | OSError) else traceback.format_exc())
             return False
     result = Result(
         name=experiment.name,
-        command=shlex.join(experiment.command),
+        command=experiment.command,
         seed=experiment.seed,
         seconds=round(time.monotonic() - start, 1),
-        output=json.loads(printed.getvalue() or "{}"),
+        output=output,
     )
     write_result(result, folder)
     return True
 
 
-def _execute(command: list[str], main: Main) -> int:
-    if command[0] == "elmo-tf":
-        return main(command[1:])
-    sys.argv = command[2:]
-    runpy.run_module(command[2], run_name="__main__")
-    return 0
+def _log_path(folder: Path, name: str) -> Path:
+    return folder / "logs" / f"{name}.log"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from elmo_paper.reproduce.findings import Finding
 from elmo_paper.reproduce.results import Result
+from elmo_paper.reproduce.significance import Finding
 
 
 @dataclasses.dataclass
@@ -20,7 +20,7 @@ class Section:
     header: list[str] = dataclasses.field(default_factory=list)
     rows: list[list[str]] = dataclasses.field(default_factory=list)
     figure: Figure | None = None
-    uses: list[tuple[str, str, str, str]] = dataclasses.field(default_factory=list)
+    uses: list[tuple[str, ...]] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
     sources: dict[str, Result] = dataclasses.field(default_factory=dict)
 
@@ -42,7 +42,7 @@ class Section:
         return any(name.startswith(f"{task}.{condition}") for name in self.results)
 
 
-def spread(scores: Sequence[float]) -> str:
+def mean_and_deviation(scores: Sequence[float]) -> str:
     """The mean and the standard deviation."""
     if len(scores) < 2:
         return f"{scores[0]:.1f}" if scores else ""

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from elmo_paper.analysis import counts, ngram
+from elmo_paper.analysis import ngram, static_vectors
 from elmo_paper.analysis.neighbours import nearest_words
 from elmo_tf import InputError
 from elmo_tf.formats.word_vectors import read_word_vectors
@@ -33,8 +33,8 @@ def test_vectors_find_the_topics_and_repeat(cli, text, tmp_path, method):
 
 
 def test_counts_and_pmi_match_the_obvious_loops(monkeypatch):
-    monkeypatch.setattr(counts, "PAIRS_PER_CHUNK", 60)
-    monkeypatch.setattr(counts, "CONTEXT_WORDS", 3)
+    monkeypatch.setattr(static_vectors, "PAIRS_PER_CHUNK", 60)
+    monkeypatch.setattr(static_vectors, "CONTEXT_WORDS", 3)
     chance = random.Random(0)
     sentences = [chance.choices("abcde", k=chance.randint(1, 7)) for _ in range(30)]
     expected = np.zeros((4, 3))
@@ -43,11 +43,11 @@ def test_counts_and_pmi_match_the_obvious_loops(monkeypatch):
             for j, context in enumerate(tokens):
                 if word in "abcd" and context in "abc" and 0 < abs(i - j) <= 3:
                     expected["abcd".index(word), "abc".index(context)] += 4 - abs(i - j)
-    found = counts.co_occurrences(sentences, list("abcd"), 3)
+    found = static_vectors.co_occurrences(sentences, list("abcd"), 3)
     np.testing.assert_array_equal(found.toarray(), expected)
     prior = expected.sum(0) ** 0.75 / (expected.sum(0) ** 0.75).sum()
     pmi = np.log(expected / expected.sum(1, keepdims=True) / prior)
-    np.testing.assert_allclose(counts.positive_pmi(found).toarray(), pmi.clip(0), atol=1e-6)
+    np.testing.assert_allclose(static_vectors.positive_pmi(found).toarray(), pmi.clip(0), atol=1e-6)
 
 
 def test_mistakes_with_vectors(cli, text, tmp_path):

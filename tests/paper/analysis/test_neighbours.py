@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,12 +69,22 @@ def test_the_command(cli, corpus, tmp_path):
     command = "neighbours", corpus, "--word", "bank", "--sentence", "the bank rose"
     picture = "--picture", tmp_path / "a.PNG", "--clusters", 2
     lines = cli(*command, "--model", STANDARD, *picture).out.splitlines()
-    assert lines[1].split() == ["1.00", "the", "[bank]", "rose"]
+    assert lines[1].split() == ["1.00", "the", "[bank]", "rose", f"{corpus}:1"]
     assert len(lines) == 12 and all(map(str.isprintable, lines))
     assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")
     glove = tmp_path / "glove.txt"
     found = json.loads(cli(*command, "--model", glove, "--vectors", glove, "--json").out)
     assert [near["word"] for near in found["words"]] == ["river", "rose"]
+
+
+def test_each_use_names_its_file_and_line(cli, corpus, tmp_path):
+    (tmp_path / "more.txt").write_text("\nnothing\n\nthe last bank\n")
+    flags = "--word", "bank", "--sentence", "a bank", "--model", tmp_path / "glove.txt"
+    printed = cli("neighbours", corpus, tmp_path / "more.txt", *flags, "--count", 9, "--json").out
+    uses = json.loads(printed)["uses"]
+    assert len(uses) == 6 and len({use["file"] for use in uses}) == 2
+    for use in uses:
+        assert Path(use["file"]).read_text().split("\n")[use["line"] - 1].split() == use["tokens"]
 
 
 def test_a_word_that_a_table_lacks_has_uses_but_no_static_neighbours(cli, tmp_path):

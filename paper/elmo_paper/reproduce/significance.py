@@ -1,4 +1,4 @@
-"""Whether a claim of the paper holds here."""
+"""Significance tests of the paper's claims."""
 
 import math
 from collections.abc import Sequence
@@ -29,8 +29,8 @@ class Finding(NamedTuple):
         return f"{self.difference:+.1f} {margin}"
 
 
-def over_seeds(claim: str, higher: Sequence[float], lower: Sequence[float]) -> list[Finding]:
-    """By Welch's t-test. Without runs on both sides there is no finding."""
+def welch_test(claim: str, higher: Sequence[float], lower: Sequence[float]) -> list[Finding]:
+    """Compares two sets of seeds. Without runs on both sides there is no finding."""
     if not higher or not lower:
         return []
     difference = float(np.mean(higher) - np.mean(lower))
@@ -43,7 +43,7 @@ def over_seeds(claim: str, higher: Sequence[float], lower: Sequence[float]) -> l
     return [Finding(claim, difference, float(margin))]
 
 
-def over_examples(claim: str, higher: float, lower: float, examples: int) -> Finding:
+def proportions_test(claim: str, higher: float, lower: float, examples: int) -> Finding:
     """Two percentages of one test set, treated as independent, which overstates the noise."""
     variance = sum(share * (100 - share) for share in (higher, lower)) / examples
     margin = stats.norm.ppf((1 + CONFIDENCE) / 2) * math.sqrt(variance)
