@@ -11,6 +11,12 @@ from absl.flags import argparse_flags
 
 Flags = argparse.Namespace
 
+# As in elmo_tf.text.source, which cannot be imported without TensorFlow.
+INPUT_FORMATS = (
+    *("text", "csv", "tsv", "json", "jsonl", "excel", "parquet"),
+    *("fasttext", "conll", "conllu", "fasta"),
+)
+
 
 class Parser(argparse_flags.ArgumentParser):
     """Takes `--vocab_file` for `--vocab-file`, and reports a mistake in one line."""
@@ -69,20 +75,42 @@ def add_tokenizer_flag(parser: Parser, dest: str = "tokenizer") -> None:
 
 def add_text_flags(parser: Parser, labels: bool = False) -> None:
     """How files are read. `read_options` gathers these; `labels` is for labelled data."""
-    parser.add_argument(
+    add = parser.add_argument_group("reading files").add_argument
+    add(
         "--input-format",
         type=str.lower,
-        choices=["auto", "text", "conllu", "fasta"],
+        choices=["auto", *INPUT_FORMATS],
         default="auto",
-        help="default: by the file's name",
+        metavar="NAME",
+        help=f"{', '.join(INPUT_FORMATS)} (default: by the file's name)",
     )
-    parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
-    column: dict[str, Any] = {
-        "metavar": "NAME",
-        "help": "a table's column, by name or by number from 1",
-    }
-    for name in ["text", "id", *["label"] * labels]:
-        parser.add_argument(f"--{name}-column", **column)
+    add("--encoding", default="utf-8", help="of the text (default: utf-8)")
+    add("--text-column", metavar="NAME", help="by name, or by number from 1 (default: text)")
+    add("--id-column", metavar="NAME", help="of the results' keys (default: numbers from 0)")
+    if labels:
+        add("--label-column", metavar="NAME", help="such as label, xpos or misc:NER")
+        add(
+            "--tag-scheme",
+            type=str.lower,
+            choices=["io", "plain"],
+            help="io: a run of a bare tag, such as PER, is a span",
+        )
+    add("--header", type=_header, metavar="N", help="a table's header's line from 1, or none")
+    add(
+        "--quoting",
+        type=str.lower,
+        choices=["csv", "none"],
+        help="whether quotes enclose cells, or are part of the text",
+    )
+    add("--sheet", metavar="NAME", help="of a workbook with several, by name or by number from 1")
+
+
+def _header(text: str) -> int:
+    if text.lower() == "none":
+        return 0
+    if not re.fullmatch("[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError(f"expected a line's number from 1, or none, not {text!r}")
+    return int(text)
 
 
 def read_options(flags: Flags, tokenizer: str | None = None) -> Any:

@@ -3,8 +3,6 @@
 import itertools
 import os
 import re
-import tarfile
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -15,13 +13,14 @@ from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import Handle
 from elmo_tf.formats.paths import local_path
-from elmo_tf.text.lines import read_lines
+from elmo_tf.formats.vector_archives import holds_only_vectors, is_archive, vector_lines
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
 from elmo_tf.text.tokenizers import Tokenizer
 
 MAX_NUMBERS = 2_000_000_000  # 8 GB. The largest GloVe file has a third of that.
-MODEL_SUFFIXES = ".hdf5", ".h5", ".json", ".keras", ".zip", ".tar", ".tar.gz", ".tgz"
+_PARTS_OF_MODELS = ".hdf5", ".h5", ".json", ".keras"
+MODEL_SUFFIXES = *_PARTS_OF_MODELS, ".zip", ".tar", ".tar.gz", ".tgz"
 
 _HEADER = re.compile(r"([0-9]{1,12}) ([0-9]{1,12})")
 _LAYOUT = "Each line holds a word and then its numbers, with spaces between."
@@ -78,27 +77,31 @@ def _as_one_field(word: str) -> str:
 
 def holds_word_vectors(handle: Handle | None) -> bool:
     """Whether this names a local file that is neither a model's archive nor a part of a model."""
-    if not isinstance(handle, Handle) or str(handle).lower().endswith(MODEL_SUFFIXES):
+    if not isinstance(handle, Handle) or str(handle).lower().endswith(_PARTS_OF_MODELS):
         return False
-    path = os.path.expanduser(handle)
-    try:
-        return os.path.isfile(path) and not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path))
-    except (OSError, EOFError):
-        return True  # The reader names the fault.
+    path = Path(os.path.expanduser(handle))
+    if os.path.isfile(path) and not is_archive(path):
+        return not path.name.lower().endswith(MODEL_SUFFIXES)
+    return holds_only_vectors(path)
 
 
-def read_word_vectors(path: Handle, max_words: int | None = None) -> WordVectors:
-    """Reads GloVe's or word2vec's text format. A repeated word keeps its first vector."""
+def read_word_vectors(
+    path: Handle, max_words: int | None = None, encoding: str | None = None
+) -> WordVectors:
+    """Reads GloVe's or word2vec's text format. A repeated word keeps its first vector.
+
+    `path` may be a zip or tar archive of one such file, or `archive.zip/file.txt`.
+    """
     check_count("max_words", 1 if max_words is None else max_words)
-    promised, dim, lines = _read_header(path)
+    promised, dim, lines = _read_header(vector_lines(path, encoding or "utf-8"), path)
     words: dict[str, None] = {}
     table = bytearray()  # It grows in place, where joining arrays would double the memory.
     rows_read = 0
-    rows = (_split_row(path, number, line, dim) for number, line in lines)
+    rows = (_split_row(path, number, line, dim, promised is not None) for number, line in lines)
     for chunk in chunks(rows, min(1024, max_words or 1024), lambda _: dim, 1_000_000):
         rows_read += len(chunk)
         for (_, word, _), vector in zip(chunk, _parse_numbers(path, chunk), strict=True):
-            if word not in words and len(words) != max_words:
+            if word and word not in words and len(words) != max_words:
                 words[word] = None
                 table += vector.data
         if len(words) == max_words:
@@ -114,35 +117,42 @@ def read_word_vectors(path: Handle, max_words: int | None = None) -> WordVectors
     return WordVectors(words, np.frombuffer(table, np.float32).reshape(-1, dim))
 
 
-def _read_header(path: Handle) -> tuple[int | None, int, Iterator[tuple[int, str]]]:
+def _read_header(
+    raw_lines: Iterable[tuple[int, str]], path: Handle
+) -> tuple[int | None, int, Iterator[tuple[int, str]]]:
     """The number of rows if the file states it, the numbers in a row, and the rows' lines."""
-    remedy = "Word vectors must be UTF-8 text; save binary ones with gensim's binary=False."
     lines = (
         (number, re.sub("[ \t]+", " ", line) if "\t" in line or "  " in line else line)
-        for number, raw in read_lines(os.path.expanduser(path), remedy=remedy)
-        if (line := raw.strip(" \t"))  # Other white space can be a word.
+        for number, raw in raw_lines
+        if (line := raw.rstrip(" \t"))  # Other white space can be a word.
     )
     first = next(lines, None)
-    header = _HEADER.fullmatch(first[1]) if first else None
+    header = _HEADER.fullmatch(first[1].lstrip(" ")) if first else None
     first = next(lines, None) if header else first
     if first is None:
         raise ModelError(f"{path} holds no word vectors. {_LAYOUT}")
-    ending = itertools.takewhile(_is_number, reversed(first[1].split(" ")[1:]))
+    ending = itertools.takewhile(_is_number, reversed(first[1].lstrip(" ").split(" ")[1:]))
     dim = int(header[2]) if header else len(list(ending))
     if not dim:
         raise ModelError(f"{path}, line {first[0]} is no word vector: {first[1][:40]!r}. {_LAYOUT}")
     return int(header[1]) if header else None, dim, itertools.chain([first], lines)
 
 
-def _split_row(path: Handle, number: int, line: str, dim: int) -> tuple[int, str, str]:
+def _split_row(
+    path: Handle, number: int, line: str, dim: int, dim_is_stated: bool
+) -> tuple[int, str, str]:
+    """A word may hold spaces, as ". . ." does in GloVe 840B, or be a space, which no token is."""
     *parts, numbers = line.split(" ", max(0, line.count(" ") + 1 - dim))
-    # GloVe 840B has words such as ". . .", but a word that ends in a number is a row too long.
-    if not parts or (len(parts) > 1 and _is_number(parts[-1])):
+    word = " ".join(parts).strip(" ")
+    # Only a header can tell "route 9" from "route" with a number too many.
+    last = word.rpartition(" ")[2]
+    too_long = " " in word and _is_number(last) and not (dim_is_stated and last.isdigit())
+    if not parts or too_long:
         raise ModelError(
             f"{path}, line {number}: expected a word and {dim} numbers, not "
             f"{line.count(' ') + 1} fields: {line[:40]!r}."
         )
-    return number, " ".join(parts), numbers
+    return number, word, numbers
 
 
 def _parse_numbers(path: Handle, rows: list[tuple[int, str, str]]) -> np.ndarray:

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from typing import IO
 
 from xopen import xopen
 
@@ -17,6 +18,10 @@ MAX_LINE_CHARACTERS = 10_000_000
 
 # Undecodable bytes arrive as surrogates. NUL is what UTF-16 looks like when read as UTF-8.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_REMEDY = (
+    "Name the file's encoding with --encoding, such as cp1252 or utf-16, or pass --input-format "
+    "if it is excel or parquet."
+)
 
 
 def display_name(path: str | os.PathLike) -> str:
@@ -26,14 +31,18 @@ def display_name(path: str | os.PathLike) -> str:
 def read_lines(
     path: str | os.PathLike,
     encoding: str = "utf-8",
-    remedy: str = "Name the file's encoding with --encoding, such as cp1252 or utf-16.",
+    remedy: str = _REMEDY,
     max_characters: int | None = None,
+    opened: IO[bytes] | None = None,
 ) -> Iterator[tuple[int, str]]:
-    """Yields `(number from 1, line)` of a plain or compressed file, or of stdin for `-`."""
+    """Yields `(number from 1, line)` of a plain or compressed file, or of stdin for `-`.
+
+    With a file that is already `opened`, such as one in an archive, `path` only names it.
+    """
     name, number = display_name(path), 0
     limit = max_characters or MAX_LINE_CHARACTERS
     try:
-        with xopen(path, "rb", threads=0) as binary:
+        with xopen(opened or path, "rb", threads=0) as binary:
             file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
             mark = codecs.BOM_UTF8.decode(file.encoding, "replace")
             misread_mark = () if file.encoding.startswith("utf") else mark
@@ -49,7 +58,7 @@ def read_lines(
                 if len(line) > limit:
                     raise InputError(
                         f"{name}, line {number} has over {limit:,} characters. "
-                        "Put each sentence on a line of its own."
+                        "Put each sentence on a line of its own, or pass --input-format json."
                     )
                 # Joined files have a byte order mark at the start of each part.
                 yield number, line.removeprefix("\ufeff")

@@ -1,13 +1,17 @@
 """What a user may say about a file. Every command passes these to the one reader."""
 
 import dataclasses
+from typing import Literal
 
 from elmo_tf.text.tokenizers import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the flag of the same name. A column is a name, or a number from 1."""
+    """Each field is the flag of the same name. A column is a name, or a number from 1.
+
+    What is left at `None` is taken from the file, which is refused if it could mean two things.
+    """
 
     tokenizer: Tokenizer = "whitespace"  # For raw strings. A file's own tokens are kept.
     input_format: str = "auto"
@@ -15,4 +19,8 @@ class ReadOptions:
     text_column: str | None = None
     id_column: str | None = None
     label_column: str | None = None
+    header: int | None = None  # The header's line from 1, or 0 where there is none.
+    quoting: Literal["csv", "none"] | None = None
+    sheet: str | None = None  # Of a workbook: a name, or a number from 1.
+    tag_scheme: Literal["io", "plain"] | None = None  # Whether bare tags such as PER mark spans.
     phrases: bool = False  # Whether a tree's subtrees are examples too.

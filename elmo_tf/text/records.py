@@ -1,156 +1,129 @@
-"""Sentences from lines of text, CoNLL-U and FASTA. Every command reads through here."""
+"""The sentences of a user's file, whatever its format. Every command reads through here."""
 
 import itertools
-import os
 import re
-import warnings
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.text.lines import display_name, read_lines
+from elmo_tf.errors import InputError
+from elmo_tf.text import conll2012
+from elmo_tf.text.columns import LABEL_NAMES, TEXT_NAMES, Column
+from elmo_tf.text.conll import comment_value, read_token_table
+from elmo_tf.text.delimited import SEPARATORS, split_loosely
+from elmo_tf.text.fasta import read_fasta
+from elmo_tf.text.json_values import starts_json
+from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks
-from elmo_tf.text.tokenizers import Tokenizer, split
+from elmo_tf.text.source import Place, Source, tokenize
+from elmo_tf.text.tables import FASTTEXT_LABEL, read_columns, text_column
 
-Lines = Iterable[tuple[int, str]]
-
-_FORMAT_OF_SUFFIX = {".conllu": "conllu"} | dict.fromkeys(
-    [".fasta", ".fa", ".faa", ".fas", ".fna", ".fsa"], "fasta"
-)
-_CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
-_RESIDUES = re.compile(r"[A-Z*.-]*")
 _SIGNS = {
-    "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}$"),
+    "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}(\t.*)?$|\A# *global\.columns *="),
+    "conll": re.compile(
+        r"(?i:\A(-DOCSTART-|#begin document))"
+        r"|\A(?=[^\0]*\s[BI]-)(#.*\n|\S+([\t ]\S+){0,3}[\t ](O|[BIES]-\S+)\n){2,}\Z"
+    ),
     # Mail quotes with '>' too, so past the first line only capitals or a long run will do.
     "fasta": re.compile(r"(?m)\A>.*\n[A-Za-z*-]+$|^>\S.*\n([A-Z*-]{5}[A-Z *-]*|[a-z*-]{25,})$"),
+    "fasttext": re.compile(rf"\A{FASTTEXT_LABEL}"),
 }
+_HEADER_NAMES = {"id", "premise", "sentence1", *" ".join(TEXT_NAMES + LABEL_NAMES).split()}
 
 
 class Record(NamedTuple):
     key: str  # The user's id, or else the record's number from 0.
-    line: int  # Where it begins in the file, from 1.
+    line: int  # Where it begins, from 1: a line, or a row of Excel, Parquet or a JSON array.
     text: str
     tokens: list[str]
 
 
-def format_of(path: str | os.PathLike, text_format: str = "auto") -> str:
-    """The format asked for or, for `"auto"`, the one that the file's name states, if any."""
-    if text_format != "auto":
-        return text_format
-    name = re.sub(r"\.(gz|bz2|xz)$", "", Path(path).name.lower())
-    return _FORMAT_OF_SUFFIX.get(Path(name).suffix, "auto")
+# What each format gives: a place, a key, and a text that is yet to be split or else its tokens.
+Texts = Iterator[tuple[Place, str, str | list[str]]]
 
 
 def read_records(
-    path: str | os.PathLike, options: ReadOptions | None = None, unique_keys: bool = True
+    path: FilePath, options: ReadOptions | None = None, unique_keys: bool = True
 ) -> Iterator[Record]:
-    """Streams a file's sentences. The tokenizer applies to lines of text only.
+    """Streams a file's sentences, empty ones too, in order.
 
-    To keep FASTA keys unique, all of them must be remembered.
+    To keep FASTA keys unique, all of them must be remembered. A table's ids are passed on as they
+    are, even if they repeat.
     """
-    options = options or ReadOptions()
-    name, lines = display_name(path), read_lines(path, options.encoding)
-    text_format, tokenizer = format_of(path, options.input_format), options.tokenizer
-    if text_format == "conllu":
-        records = _read_conllu(lines, name)
-    elif text_format == "fasta":
-        records = _read_fasta(lines, name, unique_keys)
-    else:
-        records = _read_text(_if_plain(lines, name) if text_format == "auto" else lines, tokenizer)
-    for record in records:
-        _check_length(len(record.tokens), name, record.line)
-        yield record
+    return records_of(Source(path, options or ReadOptions()), unique_keys)
 
 
-def _check_length(tokens: int, name: str, line: int) -> None:
-    if tokens > MAX_SENTENCE_TOKENS:
+def records_of(source: Source, unique_keys: bool = True) -> Iterator[Record]:
+    texts, to_split = itertools.tee(_texts(source, unique_keys))
+    sentences = tokenize(((place, text) for place, _, text in to_split), source.options.tokenizer)
+    joiner = "" if source.format == "fasta" else " "
+    for tokens, (place, key, text) in zip(sentences, texts, strict=True):
+        written = text.strip() if isinstance(text, str) else joiner.join(tokens)
+        yield Record(key, place.number, written, tokens)
+
+
+def is_plain_text(source: Source) -> bool:
+    """Whether each line is a text. Under a neutral name, what looks like more is refused."""
+    options = source.options
+    has_columns = options.text_column or options.id_column or options.header
+    if source.format == "text" and has_columns:
+        raise InputError("--input-format text reads whole lines, so it takes no column or header.")
+    if source.format == "auto" and not has_columns and (kind := looks_like(source)):
         raise InputError(
-            f"{name}, line {line}: a sentence may have at most {MAX_SENTENCE_TOKENS:,} tokens. "
-            "Split it."
+            f"{source.name} looks like {kind}, but its name does not say so. Pass --input-format "
+            f"{kind}, or --input-format text if each line is a sentence."
         )
+    return source.format in ("auto", "text") and not has_columns
 
 
-def _if_plain(lines: Iterator[tuple[int, str]], name: str) -> Lines:
-    """Refuses to read as sentences what looks like another format under a neutral name."""
-    head = list(itertools.islice(lines, 100))
-    content = "\n".join(line[:200].strip() for _, line in head if line.strip())
-    looks_like = next((kind for kind, sign in _SIGNS.items() if sign.search(content)), None)
-    if looks_like:
-        raise InputError(
-            f"{name} looks like {looks_like}, but its name does not say so. Pass --input-format "
-            f"{looks_like}, or --input-format text if each line is a sentence."
-        )
-    return itertools.chain(head, lines)
+def looks_like(source: Source) -> str | None:
+    """The format whose sign the first lines show, if any."""
+    head = [line.text.strip() for line in source.head(100)]
+    content = "".join(f"{text[:200]}\n" for text in head if not text.startswith(";"))
+    if kind := next((kind for kind, sign in _SIGNS.items() if sign.search(content)), None):
+        return kind
+    if head and starts_json(head[0]):
+        return "jsonl" if head[0].endswith("}") else "json"
+    for separator in SEPARATORS:
+        rows = [split_loosely(line.text, separator) for line in source.head(8)]
+        for header, below in itertools.pairwise(rows[:5]):
+            names = [cell.strip().lower() for cell in header]
+            is_header = _HEADER_NAMES.intersection(names) and max(map(len, names)) < 30
+            if is_header and 1 < len(header) == len(below) and ", " not in head[rows.index(header)]:
+                return "tsv" if separator == "\t" else "csv"
+    return None
 
 
-def _read_text(lines: Lines, tokenizer: Tokenizer) -> Iterator[Record]:
-    for chunk in chunks(lines, 256, lambda line: len(line[1]), 100_000):
-        sentences = split([line for _, line in chunk], tokenizer)
-        for (number, line), tokens in zip(chunk, sentences, strict=True):
-            yield Record(str(number - 1), number, line.strip(), tokens)
+def _texts(source: Source, unique_keys: bool) -> Texts:
+    if source.format == "fasta":
+        return read_fasta(source, unique_keys)
+    if source.format in ("conll", "conllu"):
+        return _conll_texts(source)
+    if is_plain_text(source):
+        return ((place, str(place.number - 1), text) for place, text in source.lines)
+    return (
+        (place, key, text) for place, key, (text,) in read_columns(source, [text_column(source)])
+    )
 
 
-def _read_conllu(lines: Lines, name: str) -> Iterator[Record]:
-    """Reads the words' forms. Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words."""
-    keys, first_line = itertools.count(), 0
-    forms: list[str] = []
-    for number, line in itertools.chain(lines, [(0, "")]):
-        line = line.strip()
-        if not line and forms:
-            yield Record(str(next(keys)), first_line, " ".join(forms), forms)
-            forms = []
-        if not line or line.startswith("#"):
-            continue
-        columns = line.split("\t")
-        if len(columns) != 10 or not _CONLLU_ID.fullmatch(columns[0]) or not columns[1].strip():
+def _conll_texts(source: Source) -> Texts:
+    options = source.options
+    if conll2012.is_conll2012(source):
+        if options.id_column:
+            raise InputError(f"{source.name} has no ids for sentences. Leave out --id-column.")
+        parts = (part for _, part in conll2012.documents_of(source))
+        for number, rows in enumerate(itertools.chain.from_iterable(parts)):
+            yield rows[0].place, str(number), conll2012.words(rows)
+        return
+    table = read_token_table(source)
+    for number, sentence in enumerate(table.sentences):
+        place, first = sentence.rows[0]
+        key: str | None = str(number)
+        if options.id_column:
+            found = Column((), chosen=options.id_column).candidates(table.names)
+            key = first[found[0]] if found else comment_value(sentence, options.id_column)
+        if not key:
             raise InputError(
-                f"{name}, line {number} is not CoNLL-U, which has a word's number, its form and "
-                f"eight more columns between tabs: {line[:40]!r}."
+                f"{place}: the sentence has no comment `# {options.id_column} = ...`. Add one, "
+                "or leave out --id-column."
             )
-        if columns[0].isdigit():
-            if columns[0] != str(len(forms) + 1):
-                raise InputError(
-                    f"{name}, line {number}: expected word {len(forms) + 1}, found {columns[0]}. "
-                    "In CoNLL-U one blank line ends each sentence, and none stands inside it."
-                )
-            first_line = first_line if forms else number
-            forms.append(columns[1].strip())
-            _check_length(len(forms), name, first_line)
-
-
-def _read_fasta(lines: Lines, name: str, unique_keys: bool) -> Iterator[Record]:
-    """Reads a token for each residue, in upper case, without a final `*`."""
-    uses = {".": 1, "sentence_to_index": 1}  # HDF5 files cannot give these names to a record.
-    key, first_line = None, 0
-    residues: list[str] = []
-    for number, line in itertools.chain(lines, [(0, ">")]):
-        line = line.strip()
-        if line.startswith(">"):
-            if key is not None:
-                residues = residues[:-1] if residues[-1:] == ["*"] else residues
-                yield Record(key, first_line, "".join(residues), residues)
-            if number:
-                key = _unique_key(line[1:], uses if unique_keys else {}, f"{name}, line {number}")
-                first_line, residues = number, []
-        elif line and not line.startswith(";"):
-            letters = "".join(line.split()).upper()
-            if key is None or not _RESIDUES.fullmatch(letters):
-                expected = "a header that starts with '>'" if key is None else "residue letters"
-                raise InputError(f"{name}, line {number}: expected {expected}, not {line[:40]!r}.")
-            residues.extend(letters)
-            _check_length(len(residues), name, first_line)
-
-
-def _unique_key(header: str, uses: dict[str, int], place: str) -> str:
-    if not header.split():
-        raise InputError(f"{place}: the FASTA header has no id after '>'.")
-    key = wanted = header.split()[0].replace("/", "_")  # In HDF5, '/' would start a group.
-    while key in uses:
-        uses[wanted] += 1
-        key = f"{wanted}#{uses[wanted]}"
-    if key != wanted:
-        warnings.warn(f"{place}: the id {wanted} is taken, so this is {key}.", ElmoWarning, 2)
-    uses[key] = 1
-    return key
+        yield place, key, table.tokens(sentence)

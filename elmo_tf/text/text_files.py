@@ -9,7 +9,8 @@ from pathlib import Path
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import FilePath, display_name
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import Record, format_of, read_records
+from elmo_tf.text.records import Record, read_records
+from elmo_tf.text.source import format_of
 
 
 class TextFiles:

@@ -7,11 +7,11 @@ from typing import Any
 from elmo_tasks.batches import lengths_of
 from elmo_tasks.models import MODELS
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
-from elmo_tasks.readers.source import suffix_of
-from elmo_tasks.readers.tables import TABLE_SUFFIXES
 from elmo_tasks.settings import Settings
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.source import format_of
+from elmo_tf.text.tables import GRID_FORMATS, OBJECT_FORMATS
 
 _READERS = {
     reader.__name__.rpartition(".")[2]: reader
@@ -34,10 +34,11 @@ def read_raw(
     """Yields `(key, example)` for every record, even an empty one. The key is the user's id, or
     else the record's number from 0.
     """
-    if suffix_of(path) not in TABLE_SUFFIXES:  # Training's columns are not those of prose.
+    # Training's column is one of tokens for a tagger, and else one of a table. Prose has none.
+    alike = ("conll",) if settings.task == "tagging" else GRID_FORMATS + OBJECT_FORMATS
+    if format_of(path, options.input_format if options else "auto") not in alike:
         settings = settings.model_copy(update={"text_column": None})
-    examples = _READERS[settings.task].read_raw(path, _as_trained(options, settings))
-    return ((getattr(one, "id", str(number)), one) for number, one in enumerate(examples))
+    return _READERS[settings.task].read_raw(path, _as_trained(options, settings))
 
 
 def _as_trained(options: ReadOptions | None, settings: Settings) -> ReadOptions:
@@ -47,4 +48,5 @@ def _as_trained(options: ReadOptions | None, settings: Settings) -> ReadOptions:
         tokenizer=settings.tokenizer,
         text_column=options.text_column or settings.text_column,
         label_column=options.label_column or settings.label_column,
+        tag_scheme=options.tag_scheme or settings.tag_scheme,
     )

@@ -29,6 +29,7 @@ class Settings(Section):
     tokenizer: Tokenizer = "words"
     text_column: str | None = None
     label_column: str | None = None
+    tag_scheme: Literal["io", "plain"] | None = None
 
     @property
     def elmo_places(self) -> list[str]:

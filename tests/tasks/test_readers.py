@@ -15,7 +15,8 @@ from elmo_tf.text.read_options import ReadOptions
 def read(tmp_path):
     def read(function, text, name="data.txt", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return list(function(tmp_path / name, ReadOptions(**{"tokenizer": "words"} | options)))
+        found = function(tmp_path / name, ReadOptions(**{"tokenizer": "words"} | options))
+        return found if function.__name__ == "read" else [example for _, example in found]
 
     return read
 
@@ -210,7 +211,7 @@ def test_squad_has_a_limit_of_its_own(read, monkeypatch):
     text = squad(asked("York", 21))
     monkeypatch.setattr("elmo_tf.text.lines.MAX_LINE_CHARACTERS", 10)
     assert read(qa.read, text.replace("\n", ""))
-    monkeypatch.setattr(qa, "MAX_FILE_CHARACTERS", 100)
+    monkeypatch.setattr("elmo_tf.text.source.MAX_DOCUMENT_CHARACTERS", 100)
     for layout in (text, text.replace("\n", "")):
         with pytest.raises(InputError, match="over 100 characters"):
             read(qa.read, layout)
@@ -291,7 +292,7 @@ def test_a_folder_of_ontonotes_gives_each_document_once(tmp_path):
         (entailment, PAIRS + '{"sentence1": "a"}', "line 3: expected one column 'sentence2'"),
         (qa, '{"data":' + "[" * 10**6, "line 1 .*nested too deeply"),
         (qa, '{\n"data": [\n}', "line 3 is not valid JSON"),
-        (qa, squad(asked("York", 20)), r"paragraphs\[0\].qas\[0\]: the answer is 'York'"),
+        (qa, squad(asked("Rome", 20)), r"paragraphs\[0\].qas\[0\]: the answer 'Rome' is not"),
         (qa, squad({"question": "Why?"}), "'answers' is missing"),
         (srl, conll2012(["a (V* -", "b * -"]), "line 2: the span in column 12 is never closed"),
         (srl, conll2012(["a (V*) -", "b *) -"]), r"line 3: column 12 has '\*\)'"),
@@ -317,7 +318,7 @@ def test_each_line_of_raw_text_is_an_example(reader, monkeypatch, tmp_path):
     (tmp_path / "piped").write_text("\nHi!\n\n")
     with open(tmp_path / "piped") as piped:
         monkeypatch.setattr(sys, "stdin", piped)
-        examples = list(reader.read_raw("-", ReadOptions("words")))
+        examples = [example for _, example in reader.read_raw("-", ReadOptions("words"))]
     assert [example[:2] for example in examples] == [([], None), (["Hi", "!"], None), ([], None)]
 
 

@@ -18,7 +18,7 @@ from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers.stack import require_state
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import format_of
+from elmo_tf.text.source import format_of
 from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
 from elmo_training import corpus_checks

@@ -1,16 +1,17 @@
 """Documents and their clusters of mentions, from CoNLL-2012."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from elmo_tasks.examples import Document, Span
-from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
-from elmo_tasks.readers.source import FilePath, Line, blocks, lines_of
-from elmo_tasks.readers.tokens import check_length, tokenize
 from elmo_tf.errors import InputError
-from elmo_tf.text.lines import display_name
+from elmo_tf.text.conll2012 import Sentence, documents_of, is_conll2012, read_documents, words
+from elmo_tf.text.lines import FilePath, display_name
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.records import is_plain_text, records_of
+from elmo_tf.text.source import Line, Place, Source, check_length, tokenize
 
 _MARK = re.compile(r"(\()?(\d+)(\))?")
 _CELL = re.compile(r"[-_]|(?:(?:\(\d++\)?+|\d++\))\|?)++")
@@ -36,15 +37,30 @@ def read(path: FilePath, options: ReadOptions) -> list[Document]:
     return documents
 
 
-def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Document]:
-    for number, lines in enumerate(blocks(lines_of(path, options))):
-        texts = (sentence for line in lines for sentence in _sentences(line))
-        sentences, length = [], 0
-        for tokens in filter(None, tokenize(texts, options)):
-            sentences.append(tokens)
-            length += len(tokens)
-            check_length(length, lines[0].place)
-        yield Document(str(number), sentences)
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Document]]:
+    """A document is a run of lines between blank ones, or a table's cell."""
+    source = Source(path, options)
+    if source.format in ("auto", "conll") and is_conll2012(source):
+        for name, sentences in documents_of(source):
+            yield name, Document(name, [words(sentence) for sentence in sentences])
+    elif is_plain_text(source):
+        runs = itertools.groupby(source.lines, lambda line: bool(line.text.strip()))
+        for number, lines in enumerate(list(run) for is_text, run in runs if is_text):
+            yield str(number), _document(str(number), lines, options)
+    else:
+        for key, line, text, _ in records_of(source):
+            lines = [Line(Place(source.name, line), part) for part in text.splitlines()]
+            yield key, _document(key, lines, options)
+
+
+def _document(name: str, lines: list[Line], options: ReadOptions) -> Document:
+    texts = (sentence for line in lines for sentence in _sentences(line))
+    sentences, length = [], 0
+    for tokens in filter(None, tokenize(texts, options.tokenizer)):
+        sentences.append(tokens)
+        length += len(tokens)
+        check_length(length, lines[0].place)
+    return Document(name, sentences)
 
 
 def _sentences(line: Line) -> Iterator[Line]:

@@ -1,55 +1,74 @@
 """Premises and hypotheses, as in SNLI and MultiNLI."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from elmo_tasks.examples import Pair
-from elmo_tasks.readers.json_values import starts_an_object
-from elmo_tasks.readers.source import (
-    FilePath,
-    Line,
-    at_least_one,
-    lines_of,
-    peek,
-    suffix_of,
-)
-from elmo_tasks.readers.tables import Column, Row, check_spellings, read_columns
-from elmo_tasks.readers.tokens import tokenize
+from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tf.errors import InputError
+from elmo_tf.text.columns import Column
+from elmo_tf.text.delimited import SEPARATORS, split_loosely
+from elmo_tf.text.grids import ROWS_TO_HEADER
+from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.source import Line, Source, tokenize
+from elmo_tf.text.tables import TableRow, holds_objects, read_columns
 
-_SENTENCES = [Column(("sentence1", "premise")), Column(("sentence2", "hypothesis"))]
+_NAMES = [("sentence1", "premise"), ("sentence2", "hypothesis")]
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Pair]:
     """Leaves out the pairs on which the annotators did not agree."""
-    label = Column(("gold_label", "label"), "--label-column", options.label_column, is_label=True)
-    rows = list(read_columns(lines_of(path, options), [*_SENTENCES, label]))
+    label = Column(("gold_label", "label"), "--label-column", options.label_column, "label")
+    rows = list(read_columns(Source(path, options), [*_sentence_columns(options), label]))
     # Hugging Face's copies number the three labels from 0, and write -1 for "-".
-    undecided = "-1" if {cells[2] for _, cells in rows} == {"-1", "0", "1", "2"} else "-"
-    rows = [(place, [*pair, name.lower()]) for place, (*pair, name) in rows if name != undecided]
-    check_spellings(at_least_one(rows, path))
-    pairs = zip(_pairs(rows, options, allow_empty=False), rows, strict=True)
-    return [pair._replace(label=cells[2]) for pair, (_, cells) in pairs]
+    undecided = "-1" if {row.cells[2] for row in rows} == {"-1", "0", "1", "2"} else "-"
+    rows = at_least_one((row for row in rows if row.cells[2] != undecided), path)
+    check_spellings((row.place, row.cells[2].lower()) for row in rows)
+    pairs = _pairs(rows, options, allow_empty=False)
+    return [pair._replace(label=row.cells[2].lower()) for row, pair in pairs]
 
 
-def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Pair]:
-    first, lines = peek(lines_of(path, options))
-    has_header = all(column.candidates(first.split("\t")) for column in _SENTENCES)
-    if has_header or starts_an_object(first) or suffix_of(path) in (".csv", ".jsonl", ".json"):
-        return _pairs(read_columns(lines, _SENTENCES), options)
-    return _pairs(map(_two_sentences, lines), options)
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Pair]]:
+    source, columns = Source(path, options), _sentence_columns(options)
+    is_table = _is_table(source, columns)
+    rows = read_columns(source, columns) if is_table else map(_two_sentences, source.lines)
+    return ((row.key, pair) for row, pair in _pairs(rows, options))
 
 
-def _two_sentences(line: Line) -> Row:
+def _sentence_columns(options: ReadOptions) -> list[Column]:
+    first, _, second = (options.text_column or "").partition(",")
+    chosen = [first.strip(), second.strip()] if second else ["", ""]
+    flag = "--text-column PREMISE,HYPOTHESIS"
+    return [Column(names, flag, name) for names, name in zip(_NAMES, chosen, strict=True)]
+
+
+def _is_table(source: Source, columns: list[Column]) -> bool:
+    """Or else each line is a premise, a tab and a hypothesis."""
+    options = source.options
+    if source.format not in ("auto", "tsv"):
+        return source.format != "text"
+    if columns[0].chosen or options.id_column or options.header or holds_objects(source):
+        return True
+    lines = itertools.product(source.head(ROWS_TO_HEADER), SEPARATORS)
+    rows = (split_loosely(line.text, separator) for line, separator in lines)
+    return any(all(column.candidates(cells) for column in columns) for cells in rows)
+
+
+def _two_sentences(line: Line) -> TableRow:
     cells = line.text.split("\t") if line.text.strip() else ["", ""]
     if len(cells) < 2 or "".join(cells[2:]).strip():
         raise InputError(
-            f"{line.place}: expected a premise, one tab and a hypothesis, not {line.text[:40]!r}."
+            f"{line.place}: expected a premise, one tab and a hypothesis, not {line.text[:40]!r}. "
+            "For a table, pass --text-column PREMISE,HYPOTHESIS."
         )
-    return line.place, cells
+    return TableRow(line.place, str(line.place.number - 1), cells)
 
 
-def _pairs(rows: Iterable[Row], options: ReadOptions, allow_empty: bool = True) -> Iterator[Pair]:
-    lines = (Line(place, text) for place, cells in rows for text in cells[:2])
-    sentences = tokenize(lines, options, allow_empty)
-    return (Pair(premise, next(sentences)) for premise in sentences)
+def _pairs(
+    rows: Iterable[TableRow], options: ReadOptions, allow_empty: bool = True
+) -> Iterator[tuple[TableRow, Pair]]:
+    rows, to_split = itertools.tee(rows)
+    texts = ((row.place, text) for row in to_split for text in row.cells[:2])
+    sentences = tokenize(texts, options.tokenizer, allow_empty)
+    return ((row, Pair(next(sentences), next(sentences))) for row in rows)

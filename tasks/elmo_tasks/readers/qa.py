@@ -4,25 +4,26 @@ import bisect
 import hashlib
 import itertools
 import json
-import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from elmo_tasks.examples import Question, Span
-from elmo_tasks.readers.json_values import checked, json_lines, member, parse
-from elmo_tasks.readers.source import FilePath, Line, at_least_one, lines_of
-from elmo_tasks.readers.tokens import tokenize
-from elmo_tf.errors import InputError
-from elmo_tf.text.lines import display_name
+from elmo_tasks.readers.labelled import at_least_one
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.text.binary_tables import cell_text
+from elmo_tf.text.columns import Column
+from elmo_tf.text.json_values import checked, member, read_json
+from elmo_tf.text.lines import FilePath, display_name
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.source import Source, tokenize
+from elmo_tf.text.tables import GRID_FORMATS, holds_objects, read_columns, read_objects
 from elmo_tf.text.tokenizers import Token, locate
-
-MAX_FILE_CHARACTERS = 500_000_000  # SQuAD 2.0's training file is one line of 42 million.
 
 
 class _Entry(NamedTuple):
-    place: str
+    place: Any  # A `Place`, or a path through SQuAD's JSON.
     context: str
     fields: dict[str, Any]
 
@@ -30,17 +31,39 @@ class _Entry(NamedTuple):
 def read(path: FilePath, options: ReadOptions) -> list[Question]:
     entries = at_least_one(_entries(path, options), path)
     questions = _questions(entries, options, allow_empty=False)
-    return [_answered(question, entry) for question, entry in zip(questions, entries, strict=True)]
+    examples, moved, lost = [], [], []
+    for question, entry in zip(questions, entries, strict=True):
+        answers = _answers(entry)
+        texts = [member(answer, "text", str, entry.place) for answer in answers]
+        if not answers:
+            examples.append(question._replace(answers=[]))
+            continue
+        stated = member(answers[0], "answer_start", int, entry.place)
+        start = _nearest(texts[0], entry.context, stated)
+        if start is None:
+            lost.append(f"{entry.place}: the answer {texts[0][:40]!r} is not in its context")
+            continue
+        if start != stated:
+            moved.append(f"{entry.place}: the answer {texts[0][:40]!r} is not at its answer_start")
+        span = _span(question.passage, start, start + len(texts[0]))
+        examples.append(question._replace(answers=texts, span=span))
+    if not examples:
+        raise InputError(f"{lost[0]}. An answer is a part of its context, letter for letter.")
+    for faults, fate in [(moved, "moved to the nearest match"), (lost, "left out")]:
+        if faults:
+            warnings.warn(f"{faults[0]}. Such answers are {fate}: {len(faults):,}.", ElmoWarning, 2)
+    return examples
 
 
-def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Question]:
-    return _questions(list(_entries(path, options)), options, allow_empty=True)
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Question]]:
+    questions = _questions(list(_entries(path, options)), options, allow_empty=True)
+    return ((question.id, question) for question in questions)
 
 
 def split_by_article(path: FilePath, folder: FilePath, with_test: bool = True) -> dict[str, Path]:
     """Writes a sixth of the articles as test, an eighth as dev and the rest as train."""
-    articles = _articles(_lines(path, ReadOptions()), display_name(path)) or []
-    if len(articles) < 3:
+    articles = [fields for _, fields in read_json(Source(path, ReadOptions(), may_be_json=True))]
+    if len(articles) < 3 or not all("paragraphs" in article for article in articles):
         raise InputError(f"{display_name(path)} must be SQuAD JSON with three articles or more.")
     # A hash shuffles the same way in every version of Python.
     articles.sort(key=lambda article: hashlib.sha256(json.dumps(article).encode()).digest())
@@ -55,69 +78,53 @@ def split_by_article(path: FilePath, folder: FilePath, with_test: bool = True) -
     return paths
 
 
-def _lines(path: FilePath, options: ReadOptions) -> list[Line]:
-    lines, characters = [], 0
-    for line in lines_of(path, options, MAX_FILE_CHARACTERS):
-        characters += len(line.text) + 1
-        if characters > MAX_FILE_CHARACTERS:
-            raise InputError(f"{line.place}: the file is over {MAX_FILE_CHARACTERS:,} characters.")
-        if line.text.strip():
-            lines.append(line)
-    return lines
-
-
-def _articles(lines: list[Line], name: str) -> list[Any] | None:
-    """Nothing for JSON lines, which have a whole object on the first line and more after it."""
-    if not lines or (len(lines) > 1 and re.fullmatch(r"\{.*\}", lines[0].text.strip())):
-        return None
-    document = parse(lines, "Expected SQuAD JSON, or JSON lines with context and question.")
-    if isinstance(document, dict) and "data" not in document and len(lines) == 1:
-        return None
-    return member(document, "data", list, name)
-
-
 def _entries(path: FilePath, options: ReadOptions) -> Iterator[_Entry]:
-    name, lines = display_name(path), _lines(path, options)
-    articles = _articles(lines, name)
-    if articles is None:
-        for place, fields in json_lines(lines):
+    source = Source(path, options, may_be_json=True)
+    if source.format in GRID_FORMATS and not holds_objects(source):
+        context = Column(("context",), "--text-column", options.text_column)
+        columns = [context, Column(("question",)), Column(("id",), optional=True)]
+        for place, key, (text, question, own_id) in read_columns(source, columns):
+            key = key if options.id_column else own_id or key
+            yield _Entry(place, text, {"question": question, _id_field(options): key})
+        return
+    for place, fields in read_objects(source):
+        if "paragraphs" not in fields:
             yield _Entry(place, member(fields, "context", str, place), fields)
-    # SQuAD is one long line, so a path through the JSON says more than a line's number would.
-    for a, article in enumerate(articles or []):
-        for p, paragraph in enumerate(member(article, "paragraphs", list, f"{name}, data[{a}]")):
-            place = f"{name}, data[{a}].paragraphs[{p}]"
-            context = member(paragraph, "context", str, place)
-            for q, fields in enumerate(member(paragraph, "qas", list, place)):
-                yield _Entry(f"{place}.qas[{q}]", context, checked(fields, dict, "each qa", place))
+            continue
+        # SQuAD is one long line, so a path through the JSON says more than a line's number would.
+        article = f"{source.name}, data[{place.number - 1}]"
+        for p, paragraph in enumerate(member(fields, "paragraphs", list, article)):
+            where = f"{article}.paragraphs[{p}]"
+            text = member(paragraph, "context", str, where)
+            for q, asked in enumerate(member(paragraph, "qas", list, where)):
+                yield _Entry(f"{where}.qas[{q}]", text, checked(asked, dict, "each qa", where))
+
+
+def _id_field(options: ReadOptions) -> str:
+    return (options.id_column or "id").strip().lower()
 
 
 def _questions(
     entries: list[_Entry], options: ReadOptions, allow_empty: bool
 ) -> Iterator[Question]:
-    contexts = {entry.context: Line(entry.place, entry.context) for entry in reversed(entries)}
-    words = tokenize(contexts.values(), options, allow_empty)
+    contexts = {entry.context: (entry.place, entry.context) for entry in reversed(entries)}
+    words = tokenize(contexts.values(), options.tokenizer, allow_empty)
     passages = {text: locate(text, tokens) for text, tokens in zip(contexts, words, strict=True)}
-    asked = (Line(place, member(fields, "question", str, place)) for place, _, fields in entries)
-    for number, tokens in enumerate(tokenize(asked, options, allow_empty)):
+    asked = ((place, member(fields, "question", str, place)) for place, _, fields in entries)
+    for number, tokens in enumerate(tokenize(asked, options.tokenizer, allow_empty)):
         place, context, fields = entries[number]
-        key = fields.get("id", number)
-        key = checked(str(key) if type(key) is int else key, str, "'id'", place)
-        yield Question(key, context, passages[context], tokens)
+        key = fields.get(_id_field(options), None if options.id_column else number)
+        key = cell_text(key) if type(key) in (int, float) else key
+        name = checked(key, str, repr(_id_field(options)), place)
+        yield Question(name, context, passages[context], tokens)
 
 
-def _answered(question: Question, entry: _Entry) -> Question:
-    place, context, _ = entry
-    answers = _answers(entry)
-    if not answers:
-        return question._replace(answers=[])
-    texts = [member(answer, "text", str, place) for answer in answers]
-    text, start = texts[0], member(answers[0], "answer_start", int, place)
-    if start < 0 or not text.strip() or not context.startswith(text, start):
-        raise InputError(
-            f"{place}: the answer is {text[:40]!r}, but from character {start} the context has "
-            f"{context[start : start + len(text)][:40]!r}. answer_start counts characters from 0."
-        )
-    return question._replace(answers=texts, span=_span(question.passage, start, start + len(text)))
+def _nearest(answer: str, context: str, stated: int) -> int | None:
+    """Where the answer starts. Offsets are often off by a few, or count bytes."""
+    at = max(stated, 0)
+    starts = context.find(answer, at), context.rfind(answer, 0, at + len(answer))
+    found = [start for start in starts if start >= 0 and answer.strip()]
+    return min(found, key=lambda start: abs(start - at), default=None)
 
 
 def _answers(entry: _Entry) -> list[Any]:

@@ -2,8 +2,8 @@
 
 import re
 
-from elmo_tasks.readers.source import Line
 from elmo_tf.errors import InputError
+from elmo_tf.text.source import Line
 
 _SPAN_TAG = re.compile(r"(?i)([BIESLUM])[-_]([^-].*)")
 

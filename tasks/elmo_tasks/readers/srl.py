@@ -3,16 +3,17 @@
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 from elmo_tasks.examples import Propositions
-from elmo_tasks.readers.conll2012 import Sentence, read_documents, words
-from elmo_tasks.readers.json_values import checked, json_lines, member, starts_an_object
-from elmo_tasks.readers.source import FilePath, Line, lines_of, peek, suffix_of
-from elmo_tasks.readers.tokens import check_length, tokenize
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.text.lines import display_name
+from elmo_tf.text.columns import TEXT_NAMES, TOKEN_LIST_NAMES, Column
+from elmo_tf.text.conll2012 import Sentence, read_documents, words
+from elmo_tf.text.json_values import checked
+from elmo_tf.text.lines import FilePath, display_name
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.records import records_of
+from elmo_tf.text.source import Place, Source, tokenize
+from elmo_tf.text.tables import TableRow, holds_objects, read_columns
 
 _FIRST_PREDICATE_COLUMN = 11
 _BRACKETS = re.compile(r"((?:\([^()*]+)*+)\*(\)*)")
@@ -29,11 +30,14 @@ def read(path: FilePath, options: ReadOptions) -> list[Propositions]:
     return examples
 
 
-def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Propositions]:
-    first, lines = peek(lines_of(path, options))
-    if starts_an_object(first) or suffix_of(path) in (".jsonl", ".json"):
-        return (_requested(fields, place, options) for place, fields in json_lines(lines))
-    return (Propositions(tokens) for tokens in tokenize(lines, options))
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Propositions]]:
+    source = Source(path, options)
+    if not holds_objects(source):
+        return ((record.key, Propositions(record.tokens)) for record in records_of(source))
+    # Positions count tokens, so a record's own tokens are preferred to its text.
+    text = Column(TOKEN_LIST_NAMES + TEXT_NAMES, "--text-column", options.text_column)
+    predicates = Column(("predicates",), kind="list", optional=True)
+    return ((row.key, _requested(row, options)) for row in read_columns(source, [text, predicates]))
 
 
 def _roles(sentence: Sentence) -> dict[int, list[str]]:
@@ -55,7 +59,7 @@ def _roles(sentence: Sentence) -> dict[int, list[str]]:
 def _tags(sentence: Sentence, column: int) -> list[str]:
     """IOB2 from brackets. Where they nest, the inner span wins and the outer one continues."""
     tags: list[str] = []
-    unclosed: list[tuple[str, str]] = []  # Each open span's label and place.
+    unclosed: list[tuple[str, Place]] = []  # Each open span's label and place.
     prefix = "B-"
     for place, cells in sentence:
         brackets = _BRACKETS.fullmatch(cells[column])
@@ -78,17 +82,11 @@ def _tags(sentence: Sentence, column: int) -> list[str]:
     return tags
 
 
-def _requested(fields: dict[str, Any], place: str, options: ReadOptions) -> Propositions:
-    if "tokens" in fields:
-        tokens = member(fields, "tokens", list, place)
-        check_length(len(tokens), place)
-        if not all(checked(token, str, "each token", place).strip() for token in tokens):
-            raise InputError(f"{place}: a token is empty.")
-    else:
-        [tokens] = tokenize([Line(place, member(fields, "text", str, place))], options)
-    if fields.get("predicates") is None:
+def _requested(row: TableRow, options: ReadOptions) -> Propositions:
+    place, _, (text, positions) = row
+    [tokens] = tokenize([(place, text)], options.tokenizer)
+    if positions is None:
         return Propositions(tokens)
-    positions = member(fields, "predicates", list, place)
     for position in positions:
         if not 0 <= checked(position, int, "each predicate", place) < len(tokens):
             raise InputError(

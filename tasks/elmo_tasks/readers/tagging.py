@@ -1,167 +1,159 @@
-"""A token and its tag on each line: CoNLL columns, numbered IOB2 or CoNLL-U."""
+"""Tokens and their tags: in columns, as in CoNLL and CoNLL-U, or as two lists in each record."""
 
 import re
-from collections import Counter
+import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from conllu.parser import parse_dict_value
 
 from elmo_tasks.examples import Tagged
-from elmo_tasks.readers.source import (
-    FilePath,
-    Line,
-    at_least_one,
-    blocks,
-    conll_cells,
-    lines_of,
-)
+from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tasks.readers.span_tags import marks_spans, to_iob2
-from elmo_tasks.readers.tables import Column, Row
-from elmo_tasks.readers.tokens import check_length
-from elmo_tf.errors import InputError
-from elmo_tf.text.lines import display_name
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.text.binary_tables import cell_text
+from elmo_tf.text.columns import TAG_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
+from elmo_tf.text.conll import Sentence, TokenTable, read_token_table
+from elmo_tf.text.conll2012 import is_conll2012
+from elmo_tf.text.json_values import checked
+from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import read_records
+from elmo_tf.text.records import looks_like, read_records
+from elmo_tf.text.source import Line, Source, check_length
+from elmo_tf.text.tables import holds_objects, read_columns
 
-_CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
-_TOKEN_NAMES = ("token", "tokens", "word", "words", "form", "text")
-_TAG_NAMES = ("tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "upos", "pos")
-_WORD_ID = re.compile(r"[0-9]{1,9}([-.][0-9]+)?")
-
-
-class _Layout(NamedTuple):
-    width: int
-    numbered: bool  # Whether the first column counts the sentence's words.
-    tabbed: bool
+Sentences = list[tuple[list[str], list[Line]]]  # The tokens, and each tag with its place.
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
-    lines = (_without_document_mark(line) for line in lines_of(path, options))
-    sentences = at_least_one(blocks(lines), path)
-    layout = _layout(sentences)
-    tables = at_least_one(filter(None, (_rows(lines, layout) for lines in sentences)), path)
-    place, first = tables[0][0]
-    has_header = all(Column(names).candidates(first) for names in (_TOKEN_NAMES, _TAG_NAMES))
-    token, tag = _columns(first if has_header else None, layout, options, place)
-    if has_header:
-        tables = [[row for row in rows if row[1] != first] for rows in tables]
-    if layout.numbered:
-        tables = [_numbered_words(rows) for rows in tables]
-    tables = at_least_one(filter(None, tables), path)
-    tags = [[Line(place, cells[tag]) for place, cells in rows] for rows in tables]
-    distinct = {tag.text for sentence in tags for tag in sentence}
-    _check_plausible(distinct, tables, display_name(path))
-    are_spans = marks_spans(distinct)
-    if not are_spans and not has_header and not options.label_column:
-        _refuse_spans_elsewhere(tables)
-    return [
-        Tagged(
-            [cells[token] for _, cells in rows],
-            to_iob2(sentence) if are_spans else [tag.text for tag in sentence],
-        )
-        for rows, sentence in zip(tables, tags, strict=True)
+    source = Source(path, options)
+    sentences = _from_lists(source) if holds_objects(source) else _from_columns(source)
+    distinct = {tag.text for _, tags in at_least_one(sentences, path) for tag in tags}
+    _check_plausible(distinct, sentences, source.name)
+    if not marks_spans(distinct):
+        if options.tag_scheme != "io":
+            _warn_if_spans_are_missed(distinct, source)
+            return [Tagged(tokens, [tag.text for tag in tags]) for tokens, tags in sentences]
+        sentences = [(tokens, list(map(_inside, tags))) for tokens, tags in sentences]
+    examples = [Tagged(tokens, to_iob2(tags)) for tokens, tags in sentences]
+    check_spellings(
+        (written.place, tag[2:])
+        for example, (_, tags) in zip(examples, sentences, strict=True)
+        for tag, written in zip(example.tags or [], tags, strict=True)
+    )
+    return examples
+
+
+def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Tagged]]:
+    return ((record.key, Tagged(record.tokens)) for record in read_records(path, options))
+
+
+def _from_lists(source: Source) -> Sentences:
+    options = source.options
+    columns = [
+        Column(TOKEN_LIST_NAMES + TOKEN_NAMES, "--text-column", options.text_column),
+        Column(TAG_NAMES, "--label-column", options.label_column, "list"),
     ]
+    sentences = []
+    for place, _, (tokens, tags) in read_columns(source, columns):
+        check_length(len(checked(tokens, list, "the tokens", place)), place)
+        if len(tokens) != len(tags or []):
+            raise InputError(f"{place} has {len(tokens)} tokens, and {len(tags or [])} tags.")
+        names = (cell_text(tag) if type(tag) is int else tag for tag in tags or [])
+        if tokens:
+            own = [Line(place, checked(name, str, "each tag", place).strip()) for name in names]
+            sentences.append((tokens, own))
+    return sentences
 
 
-def read_raw(path: FilePath, options: ReadOptions) -> Iterator[Tagged]:
-    records = read_records(path, options)
-    return (Tagged(record.tokens) for record in records)
-
-
-def _without_document_mark(line: Line) -> Line:
-    return Line(line.place, "") if line.text.lstrip()[:10].upper() == "-DOCSTART-" else line
-
-
-def _layout(sentences: list[list[Line]]) -> _Layout:
-    """What most lines look like, so that an error names the odd one out."""
-    lines = [line for sentence in sentences[:200] for line in sentence[:200]]
-    if lines[0].text.lower().startswith("#begin document"):
-        raise InputError(f"{lines[0].place} begins CoNLL-2012, which the srl and coref tasks read.")
-    sample = [line for line in lines if not line.text.lstrip().startswith("#")] or lines
-    rows = [conll_cells(line.text) for line in sample]
-    [(width, _)] = Counter(map(len, rows)).most_common(1)
-    if width < 2:
+def _from_columns(source: Source) -> Sentences:
+    if is_conll2012(source):
+        place = source.head(1)[0].place
+        raise InputError(f"{place} begins CoNLL-2012, which the srl and coref tasks read.")
+    if source.options.input_format == "auto" and source.format == "conllu":
+        source.format = "conllu" if looks_like(source) == "conllu" else "conll"  # Often misnamed.
+    table = read_token_table(source)
+    sentences = at_least_one(table.sentences, source.path)
+    place, first = sentences[0].rows[0]
+    if len(table.names) < 2:
         raise InputError(
-            f"{sample[0].place}: expected a token and its tag with a tab or a space between "
-            f"them, not {sample[0].text[:40]!r}."
+            f"{place}: expected a token and its tag with a tab or a space between them, not "
+            f"{first[0][:40]!r}. For commas or semicolons, pass --input-format csv."
         )
-    numbers = sum(bool(_WORD_ID.fullmatch(cells[0])) for cells in rows)
-    slack = 0.1 * len(rows) + (len(rows) > 2)  # For mistakes and a header.
-    tabs = sum("\t" in line.text.strip() for line in sample)
-    return _Layout(width, width > 2 and numbers >= len(rows) - slack, 2 * tabs > len(rows))
+    tags = _tags(table, sentences, source.options.label_column)
+    is_by_default = not table.has_header and not source.options.label_column
+    if is_by_default and not marks_spans({tag.text for own in tags for tag in own}):
+        _refuse_spans_elsewhere(sentences)
+    return [(table.tokens(sentence), own) for sentence, own in zip(sentences, tags, strict=True)]
 
 
-def _rows(lines: list[Line], layout: _Layout) -> list[Row]:
-    rows: list[Row] = []
-    for place, text in lines:
-        cells = conll_cells(text)
-        if _is_comment(text, cells, layout):
-            continue
-        if len(cells) != layout.width:
-            raise InputError(
-                f"{place} has {len(cells)} columns where other lines have {layout.width}: "
-                f"{text[:40]!r}. Each line is a token with its tag, or blank after a sentence."
-            )
-        rows.append((place, cells))
-        check_length(len(rows), rows[0][0])
-    return rows
-
-
-def _is_comment(text: str, cells: list[str], layout: _Layout) -> bool:
-    if layout.numbered:
-        return cells[0].startswith("#")
-    # In tweets "#" and "#this" are tokens, so a comment must not look like a row.
-    unlike_a_row = len(cells) != layout.width or (layout.tabbed and "\t" not in text.rstrip())
-    return text.startswith("# ") and (unlike_a_row or "=" in text)
-
-
-def _columns(
-    header: list[str] | None, layout: _Layout, options: ReadOptions, place: str
-) -> tuple[int, int]:
-    """The positions of the token and the tag."""
-    if header is None and layout.numbered and layout.width == len(_CONLLU):
-        header = _CONLLU
-    elif header is None:
-        header = [f"column {number}" for number in range(1, layout.width + 1)]
-        header[1 if layout.numbered else 0] = "token"
-        if not layout.numbered or layout.width <= 5:  # In wider files the third is a lemma.
-            header[2 if layout.numbered else -1] = "tag"
-    token = Column(_TOKEN_NAMES, "--text-column", options.text_column).position(header, place)
-    tag = Column(_TAG_NAMES, "--label-column", options.label_column).position(header, place)
-    if token == tag:
+def _tags(table: TokenTable, sentences: list[Sentence], chosen: str | None) -> list[list[Line]]:
+    """`misc:NER` chooses the value of `NER=...` in the column `misc`."""
+    column, key = Column(TAG_NAMES, "--label-column", chosen), ""
+    if chosen and ":" in chosen and not column.candidates(table.names):
+        name, _, key = chosen.rpartition(":")
+        column = column._replace(chosen=name)
+    place = sentences[0].rows[0].place
+    position = column.position(table.names, place)
+    if position == table.token:
         raise InputError(f"{place}: one column cannot be both the token and the tag.")
-    return token, tag
+    tags = [[Line(at, cells[position]) for at, cells in sentence.rows] for sentence in sentences]
+    pairs = {tag.text: parse_dict_value(tag.text) or {} for own in tags for tag in own}
+    if not key:
+        for members in pairs.values():
+            for name, value in members.items():
+                if value and (table.names[position] == "misc" or re.match("[BI]-", value)):
+                    keys = sorted({name for members in pairs.values() for name in members})
+                    raise InputError(
+                        f"{place}: the column holds values under the keys {keys!r:.100}. Name the "
+                        f"key of the tags, as in --label-column {chosen or position + 1}:{name}."
+                    )
+        return tags
+    values = {
+        cell: next((value for name, value in members.items() if name.lower() == key.lower()), None)
+        for cell, members in pairs.items()
+    }
+    absent = "O" if marks_spans(set(filter(None, values.values()))) else "_"
+    return [[Line(at, values[cell] or absent) for at, cell in own] for own in tags]
 
 
-def _numbered_words(rows: list[Row]) -> list[Row]:
-    """Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words."""
-    words = [row for row in rows if not re.fullmatch(r"\d+[-.]\d+", row[1][0])]
-    first = 0 if words and words[0][1][0] == "0" else 1
-    for expected, (place, cells) in enumerate(words, first):
-        if cells[0] != str(expected):
-            raise InputError(
-                f"{place}: expected word {expected}, found {cells[0][:40]!r}. One blank line ends "
-                "each sentence, and none stands inside it."
-            )
-    return words
+def _inside(tag: Line) -> Line:
+    return Line(tag.place, "O" if tag.text in ("O", "o", "_") else f"I-{tag.text}")
 
 
-def _refuse_spans_elsewhere(tables: list[list[Row]]) -> None:
+def _warn_if_spans_are_missed(tags: set[str], source: Source) -> None:
+    if "O" in tags and len(tags) > 1:
+        advice = "If a run of one tag is a span, pass --tag-scheme io for span F1"
+    elif all(tag.isdigit() for tag in tags):
+        advice = "If the numbers stand for tags such as B-PER, put those in their place for span F1"
+    elif len({tag.lower() for tag in tags}) < len(tags):
+        advice = "Tags that differ only in letter case count as different"
+    else:
+        return
+    if source.options.tag_scheme is None:
+        message = f"{source.name} is scored by the accuracy of all tags. {advice}."
+        warnings.warn(f"{message} --tag-scheme plain ends this warning.", ElmoWarning, 3)
+
+
+def _refuse_spans_elsewhere(sentences: list[Sentence]) -> None:
     """Nothing else would show that words or remarks were being learnt as tags."""
-    sample = [cells for rows in tables[:200] for _, cells in rows]
+    sample = [row.cells for sentence in sentences[:200] for row in sentence.rows]
     for number, column in enumerate(zip(*sample, strict=True), 1):
         if "O" in column and marks_spans(set(column)):
             raise InputError(
-                f"{tables[0][0][0]}: the tags seem to be in column {number}. Give the columns' "
-                "numbers with --text-column and --label-column."
+                f"{sentences[0].rows[0].place}: the tags seem to be in column {number}. Give the "
+                "columns' numbers with --text-column and --label-column."
             )
 
 
-def _check_plausible(tags: set[str], tables: list[list[Row]], name: str) -> None:
-    if tags <= {"_", "-"}:
+def _check_plausible(distinct: set[str], sentences: Sentences, name: str) -> None:
+    if distinct <= {"_", "-", ""}:
         raise InputError(f"{name} has no tags in that column. Choose another with --label-column.")
-    if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for tag in tags):
-        raise InputError(f"{name} has quotes around its tags. Save it without quoting.")
-    if len(tables) > 3 and all(len(rows) == 1 for rows in tables):
+    if "" in distinct:
+        place = next(tag.place for _, tags in sentences for tag in tags if not tag.text)
+        raise InputError(f"{place}: a tag is empty. Fill it in.")
+    if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for tag in distinct):
+        raise InputError(f"{name} has quotes around its tags. Pass --quoting csv.")
+    if len(sentences) > 3 and all(len(tokens) == 1 for tokens, _ in sentences):
         raise InputError(
             f"{name} has a blank line after every token. Leave one only after each sentence."
         )

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from elmo_tasks.examples import Labelled
-from elmo_tasks.readers.source import Line
-from elmo_tasks.readers.tokens import check_length, unescape
 from elmo_tf.errors import InputError
+from elmo_tf.text.conll2012 import unescape
+from elmo_tf.text.source import Line, check_length
 
 MAX_TREE_DEPTH = 200  # Each token is copied into every phrase above it.
 MIN_PHRASE_TOKENS = 3

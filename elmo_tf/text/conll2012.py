@@ -5,28 +5,47 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from elmo_tasks.readers.source import FilePath, Line, conll_cells, lines_of, suffix_of
-from elmo_tasks.readers.tables import Row
-from elmo_tasks.readers.tokens import check_length, unescape
 from elmo_tf.errors import InputError
+from elmo_tf.text.conll import conll_cells
+from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.source import Line, Row, Source, check_length, format_of
 
 Sentence = list[Row]
 
 _DOCUMENT, _PART, _NUMBER, _WORD = range(4)
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _BOUNDARY = re.compile(r"(?i)\s*#\s*(begin|end) document")
+
+
+def is_conll2012(source: Source) -> bool:
+    """By its first line or, where that was cut off, by OntoNotes' names."""
+    if format_of(source.path) in ("csv", "excel"):
+        return False
+    return bool(_BOUNDARY.match(source.first_text())) or "gold_conll" in source.name
 
 
 def read_documents(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, list[Sentence]]]:
     """The name and the sentences of each part of a document, in a file or a folder."""
     for file in _files(Path(path)) if Path(path).is_dir() else [path]:
-        document: list[Sentence] = []
-        for sentence in _sentences(lines_of(file, options)):
-            if document and (not sentence or _name(sentence) != _name(document[0])):
-                yield _name(document[0]), document
-                document = []
-            if sentence:
-                document.append(_checked(sentence))
+        yield from documents_of(Source(file, options))
+
+
+def documents_of(source: Source) -> Iterator[tuple[str, list[Sentence]]]:
+    document: list[Sentence] = []
+    for sentence in _sentences(source.lines):
+        if document and (not sentence or _name(sentence) != _name(document[0])):
+            yield _name(document[0]), document
+            document = []
+        if sentence:
+            document.append(_checked(sentence))
+
+
+def unescape(word: str) -> str:
+    """Undoes the Penn Treebank's escapes, which the language model has never seen."""
+    for escape, bracket in _BRACKETS.items():
+        word = word.replace(escape, bracket)
+    return word.replace("\\/", "/").replace("\\*", "*")
 
 
 def words(sentence: Sentence) -> list[str]:
@@ -36,7 +55,11 @@ def words(sentence: Sentence) -> list[str]:
 
 
 def _files(folder: Path) -> list[Path]:
-    files = sorted(file for file in folder.rglob("[!.]*") if suffix_of(file).endswith("conll"))
+    files = sorted(
+        file
+        for file in folder.rglob("[!.]*")
+        if "conll" in file.name.lower() and format_of(file) == "conll"
+    )
     if not files:
         raise InputError(f"{folder} holds no files whose names end in _conll or .conll.")
     # OntoNotes has each document twice, once with automatic parses.
@@ -67,7 +90,7 @@ def _sentences(lines: Iterator[Line]) -> Iterator[Sentence]:
                     f"{place} is not CoNLL-2012, which has a document, its part, a word's number, "
                     f"the word and its labels between spaces or tabs: {text[:40]!r}."
                 )
-            sentence.append((place, cells))
+            sentence.append(Row(place, cells))
             check_length(len(sentence), sentence[0][0])
     if unended:
         raise InputError(f"{unended} begins a document with no '#end document'. Is it cut short?")
@@ -80,13 +103,16 @@ def _checked(sentence: Sentence) -> Sentence:
         if len(cells) == widest - 1 and cells[-1] == "_":  # LitBank leaves the last cell empty.
             cells.append("-")
     width = statistics.mode(len(cells) for _, cells in sentence)
-    first = 1 if sentence[0][1][_NUMBER] == "1" else 0
-    for expected, (place, cells) in enumerate(sentence, first):
-        if cells[_NUMBER] != str(expected):
+    previous = -1
+    for place, cells in sentence:
+        # Published files skip a number where a word was removed, so numbers need only rise.
+        number = cells[_NUMBER]
+        if not re.fullmatch("[0-9]{1,9}", number) or int(number) <= previous:
             raise InputError(
-                f"{place}: expected word {expected} in the third column, found "
-                f"{cells[_NUMBER][:40]!r}. In CoNLL-2012 one blank line ends each sentence."
+                f"{place}: expected word {previous + 1} in the third column, found "
+                f"{number[:40]!r}. In CoNLL-2012 one blank line ends each sentence."
             )
+        previous = int(number)
         if len(cells) != width:
             raise InputError(f"{place} has {len(cells)} columns, and its sentence has {width}.")
         if cells[_WORD] == "[WORD]":

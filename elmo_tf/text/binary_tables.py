@@ -1,0 +1,96 @@
+"""Excel workbooks and Parquet files. Their libraries are imported only when one is met."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from xopen import xopen
+
+from elmo_tf.errors import InputError
+from elmo_tf.text.columns import Column
+from elmo_tf.text.source import Place, Row, Source
+
+MAX_WORKBOOK_BYTES = 2 * 2**30  # Unpacked. A sheet is read whole.
+PARQUET_BATCH_ROWS = 1024
+
+
+def cell_text(value: Any) -> str:
+    """Spreadsheets and pandas store whole numbers as floats, and 7 must not become `7.0`."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def read_worksheet(source: Source) -> Iterator[Row]:
+    import python_calamine as calamine
+
+    with _opened(source, "a workbook", calamine.CalamineError, zipfile.BadZipFile) as file:
+        size = file.seek(0, os.SEEK_END)
+        if zipfile.is_zipfile(file):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if size > MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"{source.name} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV."
+            )
+        file.seek(0)
+        workbook = calamine.CalamineWorkbook.from_filelike(file)
+        names, chosen = workbook.sheet_names, source.options.sheet
+        if chosen in names:  # Sheets are often named by year.
+            wanted = [chosen]
+        elif chosen:
+            wanted = [names[number] for number in Column((), chosen=chosen).candidates(names)]
+        else:
+            wanted = [
+                sheet.name
+                for sheet in workbook.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+                and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+                and workbook.get_sheet_by_name(sheet.name).height
+            ]
+        if len(wanted) > 1 or (chosen and not wanted):
+            raise InputError(
+                f"{source.name} has the sheets {names!r:.200}. Choose one with --sheet."
+            )
+        # With the empty area, so that rows and columns have the numbers that the user sees.
+        rows = workbook.get_sheet_by_name(wanted[0]).to_python(False) if wanted else []
+    for number, values in enumerate(rows, 1):
+        yield Row(Place(source.name, number, "row"), [cell_text(value) for value in values])
+
+
+def read_parquet(
+    source: Source, choose: Callable[[list[str]], list[str]] = list
+) -> Iterator[tuple[Place, dict[str, Any]]]:
+    """Each row, with its keys in lower case. Only the columns that `choose` keeps are read."""
+    import pyarrow
+    import pyarrow.parquet
+
+    with _opened(source, "Parquet", pyarrow.ArrowException) as file:
+        # Without a buffer's size, a whole row group would be loaded at once.
+        parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        names = list(dict.fromkeys(choose(parquet.schema_arrow.names)))
+        keys, number = [name.strip().lower() for name in names], 0
+        for batch in parquet.iter_batches(PARQUET_BATCH_ROWS, columns=names, use_threads=False):
+            for values in zip(*(batch.column(name).to_pylist() for name in names), strict=True):
+                number += 1
+                yield Place(source.name, number, "row"), dict(zip(keys, values, strict=True))
+
+
+@contextlib.contextmanager
+def _opened(source: Source, kind: str, *faults: type[Exception]) -> Iterator[IO[bytes]]:
+    """Both formats are read from their end, so a pipe or a compressed file is copied first."""
+    faults = OSError, EOFError, UnicodeError, *faults
+    try:
+        with xopen(source.path, "rb", threads=0) as file, tempfile.TemporaryFile() as copy:
+            is_compressed = str(source.path).lower().endswith((".gz", ".bz2", ".xz", ".zst"))
+            if os.path.isfile(source.path) and not is_compressed:
+                yield file
+            else:
+                shutil.copyfileobj(file, copy)
+                yield copy
+    except faults as error:
+        reason = getattr(error, "strerror", None) or str(error).strip(" .\n")
+        raise InputError(f"Cannot read {source.name} as {kind}: {reason}.") from None

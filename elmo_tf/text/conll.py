@@ -1,0 +1,263 @@
+"""A token on each line, and a blank line after each sentence: CoNLL columns, CoNLL-U and Plus."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import conllu.parser
+
+from elmo_tf.errors import InputError
+from elmo_tf.text.columns import TAG_NAMES, TOKEN_NAMES, Column
+from elmo_tf.text.delimited import QUOTED, QUOTING_REMEDY
+from elmo_tf.text.grids import filled_width, read_grid
+from elmo_tf.text.source import Line, Row, Source, check_length, format_of, peek
+
+CONLLU_COLUMNS = list(conllu.parser.DEFAULT_FIELDS)
+
+_LINES_TO_JUDGE = 5000
+_WORD_ID = re.compile(r"[0-9]{1,9}([-.][0-9]+)?")
+_GAP = re.compile(r"\t| {2,}")
+_MORE_THAN_A_TOKEN = re.compile(r" |.(###|[/_|])[A-Z][A-Z$-]{0,9}$")  # A phrase, or `owls/NNS`.
+_SENTENCE_NUMBER = Column(("sentence_id sent_id sentence#",))
+
+
+class Sentence(NamedTuple):
+    rows: list[Row]  # Of its words.
+    comments: list[str]
+
+
+class TokenTable(NamedTuple):
+    names: list[str]  # The file's own, or else those that its layout implies.
+    has_header: bool
+    sentences: Iterator[Sentence]
+    token: int  # The position of the tokens' column.
+
+    def tokens(self, sentence: Sentence) -> list[str]:
+        for place, cells in sentence.rows:
+            if not cells[self.token]:
+                raise InputError(f"{place}: the token is empty. Fill it in, or remove the row.")
+        return [cells[self.token] for _, cells in sentence.rows]
+
+
+class _Layout(NamedTuple):
+    width: int
+    numbered: bool  # Whether the first column counts the sentence's words.
+    tabbed: bool
+
+
+def read_token_table(source: Source) -> TokenTable:
+    options = source.options
+    wanted = [
+        Column(TOKEN_NAMES, chosen=options.text_column),
+        Column(TAG_NAMES, chosen=(options.label_column or "").partition(":")[0]),
+    ]
+    if _is_spreadsheet(source):
+        grid, has_header = read_grid(source, wanted)
+        return _with_names(_padded(grid), has_header, source)
+    source.lines = (
+        Line(place, "" if text.lstrip()[:10].upper() == "-DOCSTART-" else text)
+        for place, text in source.lines
+        if place.number >= (options.header or 1)
+    )
+    declared = conllu.parser.parse_pair_value(source.first_text().removeprefix("#"))
+    if source.format == "conllu" or declared[0] == "global.columns":
+        own = (declared[1] or "").lower().split() if declared[0] == "global.columns" else []
+        names = own or CONLLU_COLUMNS
+        sentences = _sentences(_conllu_rows(source.lines, names), names[0] == "id")
+        return TokenTable(names, True, sentences, _token_position(names, source))
+    head, rows = peek(_column_rows(source), _LINES_TO_JUDGE)
+    first = next((row.cells for row in head if isinstance(row, Row) and row.cells), [])
+    has_header = all(column.is_named_by(first) for column in wanted) or any(
+        column.is_named_by(first) for column in wanted if column.chosen and not column.number
+    )
+    return _with_names(rows, has_header if options.header is None else options.header > 0, source)
+
+
+def conll_cells(text: str) -> list[str]:
+    """Splits at tabs, so that a word may hold a space, or at spaces where there is no tab."""
+    text = text.strip(" \t")
+    cells = (cell.strip(" ") for cell in (_GAP.split(text) if "\t" in text else text.split(" ")))
+    return [cell for cell in cells if cell]
+
+
+def comment_value(sentence: Sentence, name: str) -> str | None:
+    """The `x` of a comment such as `# sent_id = x`."""
+    pairs = (conllu.parser.parse_pair_value(text.strip()[1:]) for text in sentence.comments)
+    return next((value for key, value in pairs if key.lower() == name.lower()), None)
+
+
+def _is_spreadsheet(source: Source) -> bool:
+    """`--input-format conll` says that rows are tokens, and the name how they were saved."""
+    if source.format == "conll" and format_of(source.path) in ("csv", "excel"):
+        source.format = format_of(source.path)
+    return source.format in ("csv", "excel")
+
+
+# Below, a file is a stream of comments and rows, in which a row of no cells ends a sentence.
+
+
+def _conllu_rows(lines: Iterable[Line], names: list[str]) -> Iterator[Row | str]:
+    """Columns past the named ones, which some treebanks add, may vary in number."""
+    form = names.index("form") if "form" in names else 0
+    for place, text in lines:
+        text = text.strip()
+        cells = [cell.strip() for cell in text.split("\t")] if text else []
+        if text.startswith("#") and (names[0] == "id" or len(cells) < len(names)):
+            yield text
+        elif not cells or (len(cells) >= len(names) and cells[form]):
+            yield Row(place, cells)
+        else:
+            raise InputError(
+                f"{place} is not CoNLL-U, which has {len(names)} columns between tabs: "
+                f"{text[:40]!r}. For other columns of tokens, pass --input-format conll."
+            )
+
+
+def _column_rows(source: Source) -> Iterator[Row | str]:
+    head, quoting = source.head(_LINES_TO_JUDGE), source.options.quoting
+    layout = _layout(head)
+    cells = [cell for line in head for cell in conll_cells(line.text)]
+    if not quoting and any(cell[0] == '"' and not QUOTED.fullmatch(cell) for cell in cells):
+        quoting = "none"  # No spreadsheet would have left this quote bare.
+    for place, text in source.lines:
+        cells = conll_cells(text) if text.strip() else []
+        if cells and _is_comment(text, cells, layout):
+            yield text
+            continue
+        if cells and len(cells) != layout.width:
+            raise InputError(
+                f"{place} has {len(cells)} columns where other lines have {layout.width}: "
+                f"{text[:40]!r}. Each line is a token with its tag, or blank after a sentence."
+            )
+        if '"' in text and quoting != "none":
+            cells = [_unquoted(cell, Line(place, text), quoting) for cell in cells]
+        yield Row(place, cells)
+
+
+def _layout(head: list[Line]) -> _Layout:
+    """What most lines look like, so that an error names the odd one out."""
+    sample = [line.text for line in head if not line.text.lstrip().startswith("#")]
+    rows = [conll_cells(text) for text in sample or [line.text for line in head]]
+    width = max(Counter(map(len, rows)).most_common(1), default=(0, 0))[0]
+    tabs = sum("\t" in text.strip() for text in sample)
+    return _Layout(width, _are_numbered(rows), 2 * tabs > len(rows))
+
+
+def _are_numbered(rows: list[list[str]]) -> bool:
+    numbers = sum(len(cells) > 2 and bool(_WORD_ID.fullmatch(cells[0])) for cells in rows)
+    slack = 0.1 * len(rows) + (len(rows) > 2)  # For mistakes and a header.
+    return numbers > 0 and numbers >= len(rows) - slack
+
+
+def _is_comment(text: str, cells: list[str], layout: _Layout) -> bool:
+    if layout.numbered:
+        return cells[0].startswith("#")
+    # In tweets "#" and "#this" are tokens, so a comment must not look like a row.
+    unlike_a_row = len(cells) != layout.width or (layout.tabbed and "\t" not in text.rstrip())
+    return text.startswith("# ") and (unlike_a_row or "=" in text)
+
+
+def _unquoted(cell: str, line: Line, quoting: str | None) -> str:
+    inside = QUOTED.fullmatch(cell)
+    if inside and quoting:
+        return inside[1].replace('""', '"')
+    if inside and re.search('[",;]', inside[1]):  # What spreadsheets put quotes around.
+        raise InputError(f"{line.place}: {cell[:40]} may be a quoted cell. {QUOTING_REMEDY}")
+    return cell
+
+
+def _padded(rows: Iterable[Row]) -> Iterator[Row | str]:
+    """A spreadsheet's rows, all as wide as its first."""
+    width = 0
+    for place, cells in rows:
+        filled = filled_width(cells)
+        width = width or filled
+        if filled > width:
+            raise InputError(f"{place} has {filled} columns, and the first row has {width}.")
+        cells = [cell.strip() for cell in cells[:filled]]
+        yield Row(place, cells + [""] * (width - filled) if filled else [])
+
+
+def _with_names(rows: Iterator[Row | str], has_header: bool, source: Source) -> TokenTable:
+    head, rows = peek(rows, _LINES_TO_JUDGE)
+    sample = [row.cells for row in head if isinstance(row, Row) and row.cells]
+    if not sample:
+        return TokenTable(["token", "tag"], False, iter([]), 0)
+    names, numbered = sample[0], _are_numbered(sample)
+    if has_header:
+        # Joined files repeat the header.
+        rows = (row for row in rows if isinstance(row, str) or row.cells != sample[0])
+        if found := _SENTENCE_NUMBER.candidates([name.replace(" ", "") for name in names]):
+            rows, numbered = _ended_at_each_change(rows, found[0]), False
+    elif numbered and len(names) == len(CONLLU_COLUMNS):
+        names = CONLLU_COLUMNS
+    else:
+        names = [f"column {number}" for number in range(1, len(names) + 1)]
+        if not numbered or len(names) <= 5:  # In wider files the third is a lemma.
+            names[2 if numbered else -1] = "tag"
+        names[1 if numbered else 0] = "token"
+    token = _token_position(names, source)
+    if not has_header and not source.options.text_column:
+        _check_are_tokens([cells[token] for cells in sample], token, head[0], source)
+    return TokenTable(names, has_header, _sentences(rows, numbered), token)
+
+
+def _token_position(names: list[str], source: Source) -> int:
+    return Column(TOKEN_NAMES, "--text-column", source.options.text_column).position(
+        names, source.name
+    )
+
+
+def _check_are_tokens(cells: list[str], position: int, first: Row | str, source: Source) -> None:
+    """Nothing else would show that the column of the tokens holds something else."""
+    place = first.place if isinstance(first, Row) else source.name
+    if "O" in cells and all(re.fullmatch(r"O|[BIES]-.+", cell) for cell in cells):
+        raise InputError(
+            f"{place}: the tags seem to be in column {position + 1}. Give the columns' numbers "
+            "with --text-column and --label-column."
+        )
+    if 2 * sum(bool(_MORE_THAN_A_TOKEN.search(cell)) for cell in cells) > len(cells):
+        raise InputError(
+            f"{place}: most lines begin with more than a token, as in {cells[0][:40]!r}. Put each "
+            "token on a line of its own, with a tab before its tag."
+        )
+
+
+def _ended_at_each_change(rows: Iterable[Row | str], position: int) -> Iterator[Row | str]:
+    """Spreadsheets number their sentences in a column: on each row, or on a sentence's first."""
+    current = ""
+    for row in rows:
+        if isinstance(row, Row) and row.cells and row.cells[position] not in ("", current):
+            current = row.cells[position]
+            yield Row(row.place, [])
+        yield row
+
+
+def _sentences(rows: Iterable[Row | str], numbered: bool) -> Iterator[Sentence]:
+    sentence = Sentence([], [])
+    for row in itertools.chain(rows, [None]):
+        if isinstance(row, str):
+            sentence.comments.append(row)
+        elif row and row.cells:
+            if not numbered or _is_next_word(row, sentence.rows):
+                sentence.rows.append(row)
+                check_length(len(sentence.rows), sentence.rows[0].place)
+        elif sentence.rows:
+            yield sentence
+            sentence = Sentence([], [])
+
+
+def _is_next_word(row: Row, words: list[Row]) -> bool:
+    """Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words. Numbers begin at 0 or 1."""
+    number = row.cells[0]
+    expected = int(words[-1].cells[0]) + 1 if words else int(number != "0")
+    if number == str(expected):
+        return True
+    if _WORD_ID.fullmatch(number) and not number.isdigit():
+        return False
+    raise InputError(
+        f"{row.place}: expected word {expected}, found {number[:40]!r}. One blank line ends each "
+        "sentence, and none stands inside it."
+    )

@@ -1,0 +1,96 @@
+"""JSON and JSON lines, whose mistakes are reported with their place."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from elmo_tf.errors import InputError
+from elmo_tf.text import source as sources
+from elmo_tf.text.source import Line, Place, Source
+
+Fields = tuple[Place, dict[str, Any]]
+
+_KIND_NAMES = {str: "a string", int: "a whole number", list: "a list", dict: "an object"}
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_START = re.compile(r'\{\s*("|\}|$)|\[\s*(\{\s*("|$)|$)')
+
+
+def starts_json(text: str) -> bool:
+    return bool(_START.match(text))
+
+
+def read_json(source: Source) -> Iterator[Fields]:
+    """The objects of JSON lines, of an array, or of the array that one object holds as `data`.
+
+    Keys come in lower case. A bare string counts as an object with that `text`.
+    """
+    head = [line.text.strip() for line in source.head(2)]
+    lines = (line for line in source.lines if line.text.strip())
+    is_one_a_line = len(head) > 1 and head[0][0] + head[0][-1] in ("{}", '""')
+    if is_one_a_line or not head:
+        remedy = "JSON lines have one whole object on each line."
+        values: Iterator[tuple[Place, Any]] = ((one.place, _parse([one], remedy)) for one in lines)
+    else:
+        values = _items_of_document(lines, source.name)
+    for place, value in values:
+        fields = {"text": value} if isinstance(value, str) else value
+        yield place, checked(fields, dict, "each record", place)
+
+
+def _items_of_document(lines: Iterator[Line], name: str) -> Iterator[tuple[Place, Any]]:
+    kept, characters, limit = [], 0, sources.MAX_DOCUMENT_CHARACTERS
+    for line in lines:
+        kept.append(line)
+        characters += len(line.text) + 1
+        if characters > limit:
+            raise InputError(f"{name} has over {limit:,} characters. Save it as JSON lines.")
+    document = _parse(kept, "Expected one array of objects, or one whole object on each line.")
+    if isinstance(document, dict) and isinstance(document.get("data"), list):
+        document = document["data"]
+    if not isinstance(document, list):
+        return iter([(kept[0].place, document)])
+    return ((Place(name, number, "record"), item) for number, item in enumerate(document, 1))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = {key.strip().lower(): value for key, value in pairs}
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key.strip().lower() for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key[:40]!r} twice")
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _parse(lines: list[Line], remedy: str) -> Any:
+    """The one value that the lines hold together."""
+    place = lines[0].place
+    try:
+        return _DECODER.decode("\n".join([line.text for line in lines]))
+    except json.JSONDecodeError as error:
+        place = lines[error.lineno - 1].place
+        cause = f"{error.msg.removesuffix(' at')} at character {error.colno}"
+    except RecursionError:
+        cause = "nested too deeply"
+    except ValueError as error:
+        cause = str(error).partition(";")[0]
+    raise InputError(f"{place} is not valid JSON ({cause}). {remedy}")
+
+
+def member(parent: Any, key: str, kind: type, place: object) -> Any:
+    if key not in checked(parent, dict, f"what holds {key!r}", place):
+        raise InputError(f"{place}: {key!r} is missing.")
+    return checked(parent[key], kind, repr(key), place)
+
+
+def checked(value: Any, kind: type, what: str, place: object) -> Any:
+    if type(value) is not kind:
+        is_nested = isinstance(value, list | dict)
+        found = _KIND_NAMES[type(value)] if is_nested else json.dumps(value, default=repr)
+        raise InputError(f"{place}: {what} must be {_KIND_NAMES[kind]}, not {found:.40}.")
+    if isinstance(value, str) and not value.isascii() and (half := _HALF_CHARACTER.search(value)):
+        raise InputError(f"{place}: {what} holds {half[0]!r}, which is half of a character.")
+    return value

@@ -1,0 +1,30 @@
+"""Checks that all labelled files share."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import TypeVar
+
+from elmo_tf.errors import InputError
+from elmo_tf.text.lines import FilePath, display_name
+from elmo_tf.text.source import Place
+
+Example = TypeVar("Example")
+
+
+def at_least_one(examples: Iterable[Example], path: FilePath) -> list[Example]:
+    if found := list(examples):
+        return found
+    raise InputError(f"{display_name(path)} holds no labelled examples.")
+
+
+def check_spellings(labels: Iterable[tuple[Place, str]]) -> None:
+    """Two spellings of one label would be learnt as two classes."""
+    spellings: dict[str, str] = {}
+    for place, label in labels:
+        plain = unicodedata.normalize("NFKC", label).lower().removesuffix(".0").rstrip(".")
+        earlier = spellings.setdefault(plain, label)
+        if label != earlier:
+            raise InputError(
+                f"{place}: the label {label[:40]!r} is {earlier[:40]!r} in an earlier row. "
+                "Spell each label one way."
+            )
