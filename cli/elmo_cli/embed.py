@@ -19,7 +19,7 @@ from elmo_cli.progress import with_progress
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("input", help="lines of text, CoNLL-U or FASTA, plain or gzip; - for standard input")
+    add("input", help="text, a table, CoNLL or FASTA, plain or gzip; - for standard input")
     add(
         "output",
         help="a .hdf5, .npz or .jsonl file, or with --pooled a .parquet, .csv, .tsv or .npy file; "

@@ -105,6 +105,15 @@ def add_text_flags(parser: Parser, labels: bool = False) -> None:
     add("--sheet", metavar="NAME", help="of a workbook with several, by name or by number from 1")
 
 
+def add_vectors_encoding_flag(parser: Parser) -> None:
+    parser.add_argument(
+        "--vectors-encoding",
+        default="utf-8",
+        metavar="NAME",
+        help="of word vectors (default: utf-8)",
+    )
+
+
 def _header(text: str) -> int:
     if text.lower() == "none":
         return 0

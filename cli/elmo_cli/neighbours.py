@@ -9,6 +9,7 @@ from elmo_cli.flags import (
     add_model_file_flags,
     add_text_flags,
     add_tokenizer_flag,
+    add_vectors_encoding_flag,
     model_files,
     number,
     read_options,
@@ -20,7 +21,7 @@ _PICTURE_OPTIONS = "picture", "clusters", "seed"
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="the corpus: text, CoNLL-U or FASTA")
+    add("files", nargs="+", metavar="FILE", help="the corpus: text, tables, CoNLL or FASTA")
     add(
         "--word",
         required=True,
@@ -40,6 +41,7 @@ def add_flags(parser: Parser) -> None:
     add("--json", action="store_true", help="print the results as JSON")
     add_model_file_flags(parser)
     add_text_flags(parser)
+    add_vectors_encoding_flag(parser)
     add_tokenizer_flag(parser)
 
 
@@ -49,7 +51,7 @@ def run(flags: Flags) -> None:
 
     results = find_neighbours(
         *flags.files,
-        model=open_encoder(flags.model, **model_files(flags)),
+        model=open_encoder(flags.model, flags.vectors_encoding, **model_files(flags)),
         reading=read_options(flags),
         **{name: vars(flags)[name] for name in _OPTIONS + _PICTURE_OPTIONS},
     )

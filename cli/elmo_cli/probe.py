@@ -7,6 +7,7 @@ from elmo_cli.flags import (
     Parser,
     add_model_file_flags,
     add_text_flags,
+    add_vectors_encoding_flag,
     model_files,
     number,
     read_options,
@@ -25,6 +26,7 @@ def add_flags(parser: Parser) -> None:
         kind.add_argument("--test", required=True, metavar="FILE", help="in the same format")
         kind.add_argument("--model", help="a model, or a file of word vectors (default: mini)")
         add_model_file_flags(kind)
+        add_vectors_encoding_flag(kind)
     add = pos.add_argument
     add("--max-tokens", type=number(int, 1), default=50_000, metavar="N", help="default: 50000")
     add("--seed", type=number(int, 0), default=0, metavar="N", help="of the training sample")
@@ -37,7 +39,7 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_paper.analysis import open_encoder
 
-    encoder = open_encoder(flags.model, **model_files(flags))
+    encoder = open_encoder(flags.model, flags.vectors_encoding, **model_files(flags))
     if flags.kind == "pos":
         from elmo_paper.analysis.pos_probe import probe_pos
 

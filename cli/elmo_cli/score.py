@@ -9,7 +9,7 @@ from elmo_cli.progress import with_progress
 
 
 def add_flags(parser: Parser) -> None:
-    parser.add_argument("input", help="lines of text, CoNLL-U or FASTA; - for standard input")
+    parser.add_argument("input", help="text, a table, CoNLL or FASTA; - for standard input")
     add_inference_flags(parser)
 
 

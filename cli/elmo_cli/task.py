@@ -6,7 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.flags import Flags, Parser, add_text_flags, number, read_options
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_text_flags,
+    add_vectors_encoding_flag,
+    number,
+    read_options,
+)
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
@@ -58,6 +65,7 @@ def add_flags(parser: Parser) -> None:
     add("--cache", metavar="DIR", help="keep the biLM's layers here, for later runs on this data")
     add("--phrases", action="store_true", help="train on the phrases of sentiment trees too")
     add("--layer-norm", action="store_true", help="normalise each layer before the mix")
+    add_vectors_encoding_flag(train)
     _add_settings(train, _TRAINING)
 
     add = action(_evaluate).add_argument

@@ -38,7 +38,12 @@ _OVERRIDES = [
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="text, CoNLL-U or FASTA; - for standard input")
+    add(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="text, tables, CoNLL or FASTA; - for standard input",
+    )
     add("--train-prefix", metavar="GLOB", help="more files, as a pattern")
     add("--output", "--save-dir", required=True, metavar="DIR", help="the run's folder")
     add(

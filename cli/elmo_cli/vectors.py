@@ -14,7 +14,7 @@ _OPTIONS = {
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("method", type=str.lower, choices=["counts", "word2vec"], help="counts: PPMI, then SVD")
-    add("files", nargs="+", metavar="FILE", help="lines of text, CoNLL-U or FASTA, plain or gzip")
+    add("files", nargs="+", metavar="FILE", help="text, tables, CoNLL or FASTA, plain or gzip")
     add("--output", required=True, metavar="FILE", help="in word2vec's text format; may end in .gz")
     for name, text in _OPTIONS.items():
         add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help=text)

@@ -86,14 +86,14 @@ def holds_word_vectors(handle: Handle | None) -> bool:
 
 
 def read_word_vectors(
-    path: Handle, max_words: int | None = None, encoding: str | None = None
+    path: Handle, max_words: int | None = None, encoding: str = "utf-8"
 ) -> WordVectors:
     """Reads GloVe's or word2vec's text format. A repeated word keeps its first vector.
 
     `path` may be a zip or tar archive of one such file, or `archive.zip/file.txt`.
     """
     check_count("max_words", 1 if max_words is None else max_words)
-    promised, dim, lines = _read_header(vector_lines(path, encoding or "utf-8"), path)
+    promised, dim, lines = _read_header(vector_lines(path, encoding), path)
     words: dict[str, None] = {}
     table = bytearray()  # It grows in place, where joining arrays would double the memory.
     rows_read = 0

@@ -40,6 +40,18 @@ class TokenTable(NamedTuple):
                 raise InputError(f"{place}: the token is empty. Fill it in, or remove the row.")
         return [cells[self.token] for _, cells in sentence.rows]
 
+    def id_of(self, sentence: Sentence, name: str) -> str | None:
+        """From a comment such as `# sent_id = 7`, or a column that has one value in a sentence."""
+        for comment in sentence.comments:
+            key, value = conllu.parser.parse_pair_value(comment.strip()[1:])
+            if key.lower() == name.strip().lower():
+                return value
+        for position in Column((), chosen=name).candidates(self.names):
+            values = {cells[position] for _, cells in sentence.rows} - {""}
+            if len(values) == 1 and self.names[position] != "id":  # That one numbers the words.
+                return values.pop()
+        return None
+
 
 class _Layout(NamedTuple):
     width: int
@@ -80,12 +92,6 @@ def conll_cells(text: str) -> list[str]:
     text = text.strip(" \t")
     cells = (cell.strip(" ") for cell in (_GAP.split(text) if "\t" in text else text.split(" ")))
     return [cell for cell in cells if cell]
-
-
-def comment_value(sentence: Sentence, name: str) -> str | None:
-    """The `x` of a comment such as `# sent_id = x`."""
-    pairs = (conllu.parser.parse_pair_value(text.strip()[1:]) for text in sentence.comments)
-    return next((value for key, value in pairs if key.lower() == name.lower()), None)
 
 
 def _is_spreadsheet(source: Source) -> bool:

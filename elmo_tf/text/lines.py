@@ -42,7 +42,7 @@ def read_lines(
     name, number = display_name(path), 0
     limit = max_characters or MAX_LINE_CHARACTERS
     try:
-        with xopen(opened or path, "rb", threads=0) as binary:
+        with opened or xopen(path, "rb", threads=0) as binary:
             file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
             mark = codecs.BOM_UTF8.decode(file.encoding, "replace")
             misread_mark = () if file.encoding.startswith("utf") else mark

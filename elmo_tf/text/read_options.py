@@ -16,6 +16,7 @@ class ReadOptions:
     tokenizer: Tokenizer = "whitespace"  # For raw strings. A file's own tokens are kept.
     input_format: str = "auto"
     encoding: str = "utf-8"
+    vectors_encoding: str = "utf-8"  # Of word vectors, which come from elsewhere than the text.
     text_column: str | None = None
     id_column: str | None = None
     label_column: str | None = None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from elmo_tf.errors import InputError
 from elmo_tf.text import conll2012
-from elmo_tf.text.columns import LABEL_NAMES, TEXT_NAMES, Column
-from elmo_tf.text.conll import comment_value, read_token_table
+from elmo_tf.text.columns import LABEL_NAMES, TEXT_NAMES
+from elmo_tf.text.conll import read_token_table
 from elmo_tf.text.delimited import SEPARATORS, split_loosely
 from elmo_tf.text.fasta import read_fasta
 from elmo_tf.text.json_values import starts_json
@@ -116,11 +116,10 @@ def _conll_texts(source: Source) -> Texts:
         return
     table = read_token_table(source)
     for number, sentence in enumerate(table.sentences):
-        place, first = sentence.rows[0]
+        place = sentence.rows[0].place
         key: str | None = str(number)
         if options.id_column:
-            found = Column((), chosen=options.id_column).candidates(table.names)
-            key = first[found[0]] if found else comment_value(sentence, options.id_column)
+            key = table.id_of(sentence, options.id_column)
         if not key:
             raise InputError(
                 f"{place}: the sentence has no comment `# {options.id_column} = ...`. Add one, "

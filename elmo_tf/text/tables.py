@@ -137,7 +137,8 @@ def _tokens(values: list[Any], key: str, place: Place) -> list[str]:
     for token in values:
         if _NO_TOKEN.search(checked(token, str, "each token", place)):
             raise InputError(f"{place}: the token {token[:40]!r} is empty, or holds a tab or line.")
-    if key not in ("tokens", "words") and 2 * sum(" " in token for token in values) > len(values):
+    phrases = sum(" " in token for token in values)
+    if key not in ("tokens", "words") and phrases > max(1, len(values) / 2):
         raise InputError(
             f"{place}: {key!r} lists texts, not one text's tokens. Give each text a record."
         )

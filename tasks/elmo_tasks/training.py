@@ -39,7 +39,7 @@ from elmo_tf.formats.atomic import remove_abandoned, scratch_folder
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.word_vectors import holds_word_vectors, read_word_vectors
+from elmo_tf.formats.word_vectors import WordVectors, holds_word_vectors, read_word_vectors
 from elmo_tf.text.read_options import ReadOptions
 
 Splits = dict[str, list[Any]]  # The examples of train, dev and perhaps test.
@@ -86,14 +86,16 @@ def train(
     kind = MODELS[settings.task]
 
     sources = {"train": train, "dev": dev, "test": test}
-    scored, held_out = _read_splits(sources, settings, reading_options(choices))
+    reading = reading_options(choices)
+    scored, held_out = _read_splits(sources, settings, reading)
     examples = sample(scored.pop("train"), settings.train_fraction, settings.seed)
     instances = [i for one in examples for i in kind.training_instances(one) if any(kind.rows(i))]
     if not instances:
         raise InputError("The training data has no example to learn from.")
     settings = fitted_to_data(settings, choices, instances)
     keras.utils.set_random_seed(settings.seed)
-    network = _untrained(settings, bilm, vectors, examples, scored["dev"])
+    pretrained = read_word_vectors(vectors, encoding=reading.vectors_encoding) if vectors else None
+    network = _untrained(settings, bilm, pretrained, examples, scored["dev"])
 
     splits = {"train": instances, **scored}
     with _featurizers(kind, bilm, str(model), splits, cache, folder) as featurizers:
@@ -159,7 +161,7 @@ def _read_splits(
 def _untrained(
     settings: Settings,
     bilm: StoredModel | None,
-    vectors: str | os.PathLike | None,
+    vectors: WordVectors | None,
     train: list[Any],
     dev: list[Any],
 ) -> TaskModel:
@@ -189,8 +191,7 @@ def _untrained(
     return model
 
 
-def _pretrained(path: str | os.PathLike, needed: set[str]) -> tuple[list[str], np.ndarray]:
-    vectors = read_word_vectors(path)
+def _pretrained(vectors: WordVectors, needed: set[str]) -> tuple[list[str], np.ndarray]:
     kept = [n for n, w in enumerate(vectors.words) if n < COMMON_PRETRAINED_WORDS or w in needed]
     return [vectors.words[number] for number in kept], vectors.matrix[kept]
 

@@ -20,12 +20,14 @@ __all__ = ["open_encoder"]
 Model = SentenceEncoder | Handle | None
 
 
-def open_encoder(handle: Model = None, **files: Any) -> SentenceEncoder:
+def open_encoder(
+    handle: Model = None, vectors_encoding: str = "utf-8", **files: Any
+) -> SentenceEncoder:
     """A file of word vectors, or any model that `elmo_tf.load` opens or returns."""
     if isinstance(handle, SentenceEncoder):
         return handle
     if handle is not None and holds_word_vectors(handle):
-        return read_word_vectors(handle)
+        return read_word_vectors(handle, encoding=vectors_encoding)
     return elmo_tf.load(handle, **files)
 
 

@@ -72,7 +72,7 @@ def find_neighbours(
         (tokens,) = token_lists([sentence], tokenizer)
         position = _chosen_position(word, tokens, occurrence)
         if vectors:
-            static = read_word_vectors(vectors)
+            static = read_word_vectors(vectors, encoding=corpus.options.vectors_encoding)
         else:
             static = context_free_vectors(encoder, corpus, tokens[position])
         results["words"] = nearest_words(static, tokens[position], count)

@@ -1,4 +1,5 @@
 import gzip
+import shutil
 import tarfile
 
 import numpy as np
@@ -106,3 +107,22 @@ def test_models_are_not_taken_for_word_vectors(tmp_path):
     handles = None, "mini", STANDARD, STANDARD / "weights.hdf5", tmp_path / "download", "gs://a/b"
     assert not any(map(holds_word_vectors, handles))
     assert isinstance(open_encoder(STANDARD), Embedder)
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_vectors_in_an_archive(tmp_path, kind):
+    folder = tmp_path / "published"
+    folder.mkdir()
+    (folder / "README.md").write_text("Notes")
+    (folder / "small.txt").write_text(CLEAN)
+    archive = shutil.make_archive(tmp_path / "one", kind, folder)
+    assert open_encoder(archive).matrix.tolist() == MATRIX
+
+    (folder / "wide.txt").write_text("the 1 2 3\n")
+    archive = shutil.make_archive(tmp_path / "two", kind, folder)
+    with pytest.raises(ModelError, match=r"wide\.txt") as refusal:
+        open_encoder(archive)
+    assert open_encoder(str(refusal.value).rpartition("as in ")[2][:-1]).words[0] == "the"
+    assert open_encoder(f"{archive}/wide.txt").dim == 3
+    with pytest.raises(ModelError, match="Name one file"):
+        open_encoder(f"{archive}/absent.txt")

@@ -1,0 +1,235 @@
+import csv
+import gzip
+import io
+import json
+import sys
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from elmo_cli.flags import INPUT_FORMATS
+from elmo_tf import ElmoWarning, InputError
+from elmo_tf.text import binary_tables
+from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.records import read_records
+from elmo_tf.text.source import SUFFIXES
+from elmo_tf.text.text_files import TextFiles
+
+ROWS = [("007", 'Good, "fun"\nfilm'), ("8", ""), ("8", "café; 1|2")]
+TWO = [("1", "good film"), ("2", "bad")]
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def saved(suffix, rows, names=("id", "text")):
+    """The bytes that the format's own library writes."""
+    records = [dict(zip(names, row, strict=True)) for row in rows]
+    if suffix == "xlsx":
+        return workbook(data=[names, *rows])
+    if suffix == "parquet":
+        file = io.BytesIO()
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), file)
+        return file.getvalue()
+    if suffix == "json":
+        return json.dumps(records, indent=1).encode()
+    if suffix == "jsonl":
+        return "".join(json.dumps(record) + "\n" for record in records).encode()
+    file = io.StringIO()
+    csv.writer(file, delimiter="\t" if suffix == "tsv" else ",").writerows([names, *rows])
+    return file.getvalue().encode()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        records = read_records(tmp_path / name, ReadOptions(**options))
+        return [(record.key, record.text) for record in records]
+
+    return read
+
+
+def test_the_flag_offers_every_format():
+    assert list(INPUT_FORMATS) == list(SUFFIXES)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"])
+def test_a_table_means_the_same_in_every_format(read, suffix, tmp_path, monkeypatch):
+    content = saved(suffix, ROWS)
+    assert read(f"a.{suffix.upper()}", content, id_column="ID") == ROWS
+    assert read(f"a.{suffix}", content) == [(str(n), text) for n, (_, text) in enumerate(ROWS)]
+    assert read(f"a.{suffix}.gz", gzip.compress(content), id_column="1", text_column="2") == ROWS
+    with open(tmp_path / f"a.{suffix}") as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        options = ReadOptions(input_format=suffix.replace("xlsx", "excel"), id_column="id")
+        assert [(record.key, record.text) for record in read_records("-", options)] == ROWS
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
+def test_whole_numbers_are_ids_and_a_null_is_an_empty_text(read, suffix):
+    for ids in [(7, 10**15 - 1), (7.0, 1e15 - 1)]:
+        content = saved(suffix, [(ids[0], None), (ids[1], "a")])
+        assert read(f"a.{suffix}", content, id_column="id") == [("7", ""), ("9" * 15, "a")]
+    with pytest.raises(InputError, match=r"the id is empty.*--id-column"):
+        read(f"a.{suffix}", saved(suffix, [(1, "a"), (None, "b")]), id_column="id")
+
+
+@pytest.mark.filterwarnings("ignore::elmo_tf.ElmoWarning")
+@given(
+    st.lists(st.text('a,;|\t"\n é', max_size=8), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_csv_writes_is_read_back(tmp_path_factory, texts, separator, quoting):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=separator, quoting=quoting)
+        writer.writerows([("id", "text"), *enumerate(texts)])
+    try:
+        records = list(read_records(path))
+    except InputError as error:
+        assert separator == "\t" and "--quoting csv" in str(error)
+        records = list(read_records(path, ReadOptions(quoting="csv")))
+    assert [record.tokens for record in records] == [text.split() for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("\ufeffsep=;\r\nid;text\r\n1;good film\r\n;\r\n\r\n2;bad\r\n", {}),
+        ("sep=:\nid:text\n1:good film\n2:bad", {}),
+        ("Review\nExported,2024\n\n ID , Text ,\n1, good film ,\n2,bad,\n", {}),
+        ("id|review|kind\n1|good film|text\n2|bad|text\n", {}),
+        ("Title\nid,Satz\n1,good film\n2,bad\n", {"text_column": "satz"}),
+        ("Title\nNr,Satz\n1,good film\n2,bad\n", {"text_column": "2", "header": 2}),
+        ("1,good film\n2,bad\n", {"text_column": "2"}),
+        ('{"data": [{"id": 1, "text": "good film"}, {"text": "bad", "id": 2}]}', {}),
+        ('{"id": 1, "tokens": ["good", "film"]}\n\n{"id": "2", "tokens": ["bad"]}', {}),
+    ],
+)
+def test_layouts(read, content, options):
+    assert (
+        read("a.csv", content, id_column="1" if "text_column" in options else "id", **options)
+        == TWO
+    )
+
+
+def test_one_column(read):
+    assert read("a.csv", "text\ngood, fun\n\nbad; dull\n") == [
+        ("0", "good, fun"),
+        ("1", "bad; dull"),
+    ]
+    assert read("a.csv", "Satz\ngood\n", header=1) == read("a.json", '["good"]') == [("0", "good")]
+    assert len(read("a.csv", "good\ntext\nbad\n", header=0)) == 3
+    assert len(read("a.csv", "id,text\n1,a\n", input_format="text")) == 2
+
+
+def test_a_cell_may_be_longer_than_csv_allows_by_default(read):
+    text = "a\n" * 100_000 + "b"
+    assert read("a.csv", saved("csv", [("1", text)])) == [("0", text)]
+
+
+def test_quotes_in_tsv(read):
+    bare = 'id\ttext\n1\t"Yes"\n2\t"No" he said\n3\t"Go\n'
+    assert [text for _, text in read("a.tsv", bare)] == ['"Yes"', '"No" he said', '"Go']
+    whole = 'id\ttext\n1\t"Yes"\n2\tNo\n'
+    with pytest.warns(ElmoWarning, match="line 2: .*--quoting none"):
+        assert read("a.tsv", whole)[0] == ("0", "Yes")
+    assert read("a.tsv", whole, quoting="none")[0] == ("0", '"Yes"')
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message", "remedy"),
+    [
+        ("a.csv", "Nr,Satz\n1,a\n2,b\n", "--text-column", {"text_column": "Satz"}),
+        ("a.csv", "Title\ntext\na\nb\n", "--header 2", {"header": 2}),
+        ("a.csv", "a\nb\n", "--header none", {"header": 0}),
+        ("a.csv", 'text\n"No" he said\nb\n', "line 2 .*--quoting none", {"quoting": "none"}),
+        ("a.txt", "id;text\n1;a\n2;b\n", "--input-format csv", {"input_format": "csv"}),
+        ("a.txt", saved("jsonl", TWO), "--input-format jsonl", {"input_format": "jsonl"}),
+        ("a.txt", saved("json", TWO), "--input-format json,", {"input_format": "json"}),
+        ("a.txt", saved("parquet", TWO), "--input-format", {"input_format": "parquet"}),
+        ("a.txt", "__label__x a\nb __label__y", "format fasttext", {"input_format": "fasttext"}),
+        ("a.txt", "a B-X\nb O\n\nc O\n", "--input-format conll,", {"input_format": "conll"}),
+        ("a.csv", "token,tag\na,O\n,\nb,O\n", "--input-format", {"input_format": "conll"}),
+        ("a.xlsx", workbook(a=[["text"]], b=[["text"], ["a"], [2]]), "--sheet", {"sheet": "B"}),
+    ],
+    ids=range(12),
+)
+def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remedy):
+    with pytest.raises(InputError, match=message):
+        read(name, content)
+    assert len(read(name, content, **remedy)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,text,\n1,a,\n2,b, c,\n", "line 3 has 4 columns"),
+        ("a.csv", "id,text,label\n1,a\nb,x\n", "line 2 has 2 columns"),
+        ("a.csv", "text,Text\na,b\n", "2 of"),
+        ("a.json", '{"text": ["good film", "bad film"]}', "lists texts"),
+        ("a.json", '[{"text": "a"}, {"text": 7}]', "record 2: 'text' must be a string"),
+        ("a.jsonl", '{"tokens": ["a", "\\t"]}', "the token '\\\\t'"),
+        ("a.xlsx", "id,text\n", "Cannot read .* as a workbook"),
+        ("a.parquet", saved("parquet", TWO)[:-9], "Cannot read .* as Parquet"),
+    ],
+    ids=range(8),
+)
+def test_mistakes_are_named(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content)
+
+
+def test_prose_is_not_taken_for_a_table(read):
+    prose = "Well, no comment, he said\nYes, text, she said\n[1] a note\n{sic} and so on\n"
+    assert len(read("a.txt", prose)) == 4
+
+
+def test_a_workbook_with_a_title_and_an_empty_sheet(read, tmp_path, monkeypatch):
+    rows = [["Reviews"], [], [None, "id", "text"], [None, 1, "good film"], [], [None, 2, "bad"]]
+    content = workbook(empty=[], reviews=rows)
+    assert read("a.xlsx", content, id_column="2") == TWO
+    assert [record.line for record in read_records(tmp_path / "a.xlsx")] == [4, 6]
+    monkeypatch.setattr(binary_tables, "MAX_WORKBOOK_BYTES", len(content))
+    with pytest.raises(InputError, match="unpacks to over"):
+        read("a.xlsx", content)
+
+
+def test_sentences_of_conll_keep_their_ids(read):
+    content = "# sent_id = 007\n1\ta" + "\t_" * 8 + "\n"
+    assert read("a.conllu", content, id_column="sent_id") == [("007", "a")]
+    assert read("a.conll", content) == [("0", "a")]
+    with pytest.raises(InputError, match="line 2: the sentence has no comment `# id"):
+        read("a.conllu", content, id_column="id")
+    numbered = "Sentence #,Word,Tag\ns1,a,O\n,b,O\ns2,c,O\n"
+    found = read("a.csv", numbered, input_format="conll", id_column="1")
+    assert found == [("s1", "a b"), ("s2", "c")]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+def test_memory_does_not_grow_with_the_rows(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    path.write_bytes(saved(suffix, [(str(n), '"a" b') for n in range(25_000)]))
+    records = enumerate(read_records(path, ReadOptions(id_column="id")))
+    early, late = (sys.getallocatedblocks() for n, _ in records if n in (12_288, 24_576))
+    assert late - early < 1000  # Any object that was kept for each row would add 12,288.
+
+
+def test_the_fingerprint_follows_how_files_are_read(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("text,title\na,b\n")
+    ways = ReadOptions(), ReadOptions(text_column="title"), ReadOptions(input_format="text")
+    assert len({TextFiles(path, options).fingerprint() for options in ways}) == 3
