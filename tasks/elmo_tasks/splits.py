@@ -58,12 +58,16 @@ def check_labels(labels: list[str], trained: list[str], source: str) -> None:
     """Refuses another spelling of a training label, which would count as a mistake each time."""
     spelling_of = {_without_case_or_spaces(label): label for label in trained}
     unknown = sorted(set(labels) - set(trained))
-    for label in unknown:
-        if known := spelling_of.get(_without_case_or_spaces(label)):
-            raise InputError(
-                f"The label {label!r:.40} in {source} is {known!r:.40} in the training data. "
-                "Spell each label one way."
-            )
+    respelt = [
+        f"{label!r:.40} is {known!r:.40}"
+        for label in unknown
+        if (known := spelling_of.get(_without_case_or_spaces(label)))
+    ]
+    if respelt:
+        raise InputError(
+            f"Of the labels in {source}, {' and '.join(respelt[:3])} in the training data. Spell "
+            "each label one way."
+        )
     if unknown and trained:
         warnings.warn(
             f"The training data lacks these labels of {source}, so the model never gives them: "

@@ -60,9 +60,8 @@ def test_score_vectors_and_train_read_the_same_texts(cli, scoring_model, tmp_pat
     cli("vectors", "counts", table, "--output", tmp_path / "v.txt", "--min-count", 1, "--dim", 2)
     assert {*read_word_vectors(tmp_path / "v.txt").words} == {*" ".join(TEXTS[table.name]).split()}
 
-    corpus = make_plan(
-        Job([str(table)], tmp_path / "run", str(STANDARD / "options.json")), 1
-    ).corpus
+    job = Job([str(table)], tmp_path / "run", str(STANDARD / "options.json"))
+    corpus = make_plan(job, 1).corpus
     assert (corpus.folder / "text").read_text() == "Good\tfilm.\tLoved\tit\nBad\tfilm\n"
 
 
