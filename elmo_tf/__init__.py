@@ -5,6 +5,7 @@ from elmo_tf.bilm import BiLM
 from elmo_tf.elmo import Elmo
 from elmo_tf.embedder import Embedder, load
 from elmo_tf.errors import ElmoError, ElmoWarning, InputError, ModelError
+from elmo_tf.text.sentences import split_sentences
 
 # Keras finds the classes that a .keras file names only among those that have been imported.
 config.import_layers()
@@ -19,4 +20,5 @@ __all__ = [
     "ModelError",
     "layers",
     "load",
+    "split_sentences",
 ]

@@ -37,7 +37,7 @@ class Elmo(keras.layers.Layer):
         trainable_bilm: Whether training changes the biLM as well as the mixes.
         dropout: The rate on each output, in training.
         l2, layer_norm: See `ScalarMix`.
-        tokenizer: How sentences are split: `"whitespace"`, `"words"` or `"characters"`.
+        tokenizer: How sentences are split: `"whitespace"`, `"words"`, `"prose"` or `"characters"`.
     """
 
     def __init__(

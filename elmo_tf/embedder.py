@@ -5,18 +5,18 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf import engine
 from elmo_tf.bilm import BiLM, BiLMState, Reading
 from elmo_tf.config import START_STATE
 from elmo_tf.elmo import Elmo
-from elmo_tf.engine.batch_reader import BatchReader
-from elmo_tf.engine.precision import checked_precision, warn_if_slower
-from elmo_tf.errors import InputError, ModelError
+from elmo_tf.engine.batch_reader import BatchReader, check_not_forked
+from elmo_tf.engine.precision import checked_precision, use_precision, warn_if_slower
+from elmo_tf.errors import ElmoError, InputError, ModelError
 from elmo_tf.formats.arrays import MIX, SOFTMAX, softmax_names
 from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
 from elmo_tf.formats.keras_file import only_elmo_layer, stored_model_of
@@ -32,11 +32,6 @@ from elmo_tf.text import tokenizers
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
 
-# Larger batches find more repeated words. These bound the memory that one takes.
-TOKENS_PER_BATCH = 8192
-SENTENCES_PER_BATCH = 512
-# Without the engine, a batch is padded and every token is encoded.
-TOKENS_PER_PLAIN_BATCH, SENTENCES_PER_PLAIN_BATCH = 1024, 32
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
 MAX_BATCH_SIZE = 4096
 
@@ -59,13 +54,14 @@ def load(
             run, an export, or the URL of one. Or an `Elmo` layer, or a Keras model or .keras file
             that holds one. By default, the bundled model.
         precision: `"float32"`, `"bfloat16"` or `"int8"`.
-        tokenizer: How strings are split: `"whitespace"`, `"words"` or `"characters"`. By default,
-            as when the model was trained.
+        tokenizer: How strings are split: `"whitespace"`, `"words"`, `"prose"` or `"characters"`.
+            By default, as when the model was trained.
         vocab: The vocabulary file, for a softmax or a word table that is stored without one.
         stateful: Carry each batch row's state on to the next batch, as the original does.
         batch_size: The most sentences in a batch. With `stateful`, the exact number (default 64).
         options, weights: The two original files, in place of `model`.
     """
+    check_not_forked()
     precision = checked_precision(precision)
     tokenizer = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
     check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
@@ -93,17 +89,17 @@ class Embedder(SentenceEncoder):
         batch_size: int | None = None,
         tokenizer: tokenizers.Tokenizer | None = None,
     ) -> None:
+        check_not_forked()
         self._precision, self._stateful = precision, stateful
         self._tokenizer = tokenizer or model.tokenizer
+        is_default = tokenizer is None and model.tokenizer == "whitespace"
+        self._text_check = tokenizers.UntokenisedTextCheck() if is_default else None
         self._model = model
         self._bilm = self._borrow(model) if isinstance(model, Elmo) else self._build(model)
         if stateful:
             self._require_recurrent_state("stateful")
         self._read = BatchReader(self._bilm)
-        rows, self._tokens_per_batch = SENTENCES_PER_BATCH, TOKENS_PER_BATCH
-        if not engine.knows(self._bilm.token_encoder, *self._bilm.stacks):
-            rows, self._tokens_per_batch = SENTENCES_PER_PLAIN_BATCH, TOKENS_PER_PLAIN_BATCH
-        self._batch_size = batch_size or (STATEFUL_BATCH_SIZE if stateful else rows)
+        self._batch_size = batch_size
         self._state: BiLMState | None = None
 
     def _build(self, model: StoredModel) -> BiLM:
@@ -116,10 +112,7 @@ class Embedder(SentenceEncoder):
         }
         arrays = {name: a for name, a in model.arrays.items() if name not in self._variables}
         self._model = dataclasses.replace(model, arrays=arrays, tokenizer=self._tokenizer)
-        if self._precision == "int8":
-            from elmo_tf.engine.int8 import quantise  # LiteRT is slow to import.
-
-            quantise(bilm)
+        use_precision(bilm, self._precision)
         return bilm
 
     def _borrow(self, layer: Elmo) -> BiLM:
@@ -148,7 +141,7 @@ class Embedder(SentenceEncoder):
     def tokenize(self, texts: Iterable[str]) -> list[list[tokenizers.Token]]:
         """The tokens that `embed` would see, each with `.text`, `.start` and `.end`."""
         texts = list(texts) if isinstance(texts, Iterator) else texts
-        sentences = list(token_lists(texts, self.tokenizer))
+        sentences = list(self._token_lists(texts))
         if not all(isinstance(text, str) for text in texts):
             raise InputError("Only strings can be tokenised, and a sentence is a list already.")
         return [tokenizers.locate(*pair) for pair in zip(texts, sentences, strict=True)]
@@ -192,7 +185,7 @@ class Embedder(SentenceEncoder):
             raise InputError(
                 "A stateful model's vectors depend on earlier calls: do not cache them."
             )
-        tokens = list(token_lists(sentences, self.tokenizer))
+        tokens = list(self._token_lists(sentences))
         compute = functools.partial(self.embed_iter, tokens, "all")
         return cached_layers(local_path(path), self._stored(), self._precision, tokens, compute)
 
@@ -202,7 +195,7 @@ class Embedder(SentenceEncoder):
 
     def score_iter(self, sentences: Iterable[Sentence]) -> Iterator[Score]:
         """Like `score`, but lazily."""
-        softmax, batches = self._softmax, self._batches(sentences)
+        batches, softmax = self._batches(sentences), self._softmax
         return (
             score
             for batch in batches
@@ -211,9 +204,9 @@ class Embedder(SentenceEncoder):
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
         """The `k` words that best fit the token's place, each a `(word, probability)`."""
+        (tokens,) = self._token_lists([sentence])
         softmax = self._softmax
         check_count("k", k)
-        (tokens,) = token_lists([sentence], self.tokenizer)
         if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
         return softmax.substitutes(self._read([tokens]).tops, position % len(tokens), k)
@@ -224,8 +217,9 @@ class Embedder(SentenceEncoder):
         The text is read as one stream from zeros, so `prime([])` undoes priming.
         """
         self._require_recurrent_state("prime")
+        text = self._token_lists(sentences)
         state = tf.nest.map_structure(tf.zeros_like, self._bilm.start_state(1))
-        for tokens in token_lists(sentences, self.tokenizer):
+        for tokens in text:
             state = self._read([tokens], state, read_ends=True).state
         for stack, own in zip(self._bilm.stacks, state, strict=True):
             stack.set_start_state(own)
@@ -238,6 +232,20 @@ class Embedder(SentenceEncoder):
     def save(self, folder: str | os.PathLike) -> None:
         """Writes a model folder in the original format."""
         write_model_folder(self._stored(), folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the weights and the settings. Graphs are traced again."""
+        model = self._model if isinstance(self._model, Elmo) else self._stored()
+        tokenizer = None if self._text_check else self._tokenizer
+        state = self._state and tf.nest.map_structure(np.asarray, self._state)
+        return _unpickle, (
+            state,
+            model,
+            self._precision,
+            self._stateful,
+            self._batch_size,
+            tokenizer,
+        )
 
     def _stored(self) -> StoredModel:
         if isinstance(self._model, Elmo):
@@ -284,15 +292,21 @@ class Embedder(SentenceEncoder):
                     f"{type(stack).__name__} reads each sentence by itself. Leave it out."
                 )
 
+    def _token_lists(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
+        check_not_forked()
+        return token_lists(sentences, self.tokenizer, self._text_check)
+
     def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:
-        budget = np.inf if self._stateful else self._tokens_per_batch
-        return chunks(token_lists(sentences, self.tokenizer), self._batch_size, len, budget)
+        tokens = self._token_lists(sentences)
+        if self._stateful:  # As in the original, however long they are.
+            return chunks(tokens, self._batch_size or STATEFUL_BATCH_SIZE, len, np.inf)
+        return self._read.batches(tokens, self._batch_size)
 
     def _run(self, batch: list[list[str]], read_ends: bool) -> Reading:
         """With carried state, the original reads closing markers to embed but not to score."""
         if not self._stateful:
             return self._read(batch)
-        state = self._state or self._bilm.start_state(self._batch_size)
+        state = self._state or self._bilm.start_state(self._batch_size or STATEFUL_BATCH_SIZE)
         # The last batch may be short. The rows that it lacks keep their state.
         reading = self._read(
             batch, tf.nest.map_structure(lambda s: s[: len(batch)], state), read_ends
@@ -301,3 +315,21 @@ class Embedder(SentenceEncoder):
             lambda new, old: tf.concat([new, old[len(batch) :]], axis=0), reading.state, state
         )
         return reading
+
+
+def _unpickle(state: BiLMState | None, *arguments: Any) -> Any:
+    try:
+        embedder = Embedder(*arguments)
+    except ElmoError as error:
+        # A pool's worker that fails to unpickle its task dies, and the pool waits for ever.
+        return _Unusable(error)
+    embedder._state = state
+    return embedder
+
+
+@dataclasses.dataclass
+class _Unusable:
+    error: ElmoError
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else self.error

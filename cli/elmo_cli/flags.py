@@ -68,7 +68,7 @@ def add_tokenizer_flag(parser: Parser, dest: str = "tokenizer") -> None:
         "--tokenizer",
         dest=dest,
         type=str.lower,
-        choices=["whitespace", "words", "characters"],
+        choices=["whitespace", "words", "prose", "characters"],
         help="how a line is split (default: the model's own, else whitespace)",
     )
 

@@ -17,7 +17,7 @@ from elmo_cli.flags import (
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
-_TOKENIZERS = "whitespace", "words", "characters"
+_TOKENIZERS = "whitespace", "words", "prose", "characters"
 
 # A setting, its type or its choices, and its help.
 _READING = [

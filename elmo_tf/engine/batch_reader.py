@@ -1,7 +1,9 @@
 """Runs the biLM on batches of Python tokens, through graphs that are traced once."""
 
 import functools
+import os
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -10,8 +12,16 @@ from elmo_tf import engine
 from elmo_tf.bilm import BiLM, BiLMState, Reading
 from elmo_tf.engine.schedule import rounded_up
 from elmo_tf.engine.word_cache import WordCache
-from elmo_tf.errors import ElmoWarning
+from elmo_tf.errors import ElmoError, ElmoWarning
 from elmo_tf.layers.token_encoder import for_directions, token_ids
+from elmo_tf.text.sentences import chunks
+
+# Larger batches find more repeated words. These bound the memory that one takes.
+SENTENCES_PER_BATCH, TOKENS_PER_BATCH = 512, 8192
+# Without the engine, a batch is padded and every token is encoded.
+SENTENCES_PER_PLAIN_BATCH, TOKENS_PER_PLAIN_BATCH = 32, 1024
+
+_first_process: int | None = None  # The one in which a model first ran.
 
 
 class BatchReader:
@@ -30,6 +40,14 @@ class BatchReader:
             self.word_cache = WordCache(
                 lambda words: tf.cast(encode(tf.constant(words)), tf.float32).numpy()
             )
+
+    def batches(
+        self, sentences: Iterable[list[str]], rows: int | None
+    ) -> Iterator[list[list[str]]]:
+        """In order, with at most `rows` sentences in each, and few enough tokens."""
+        if self.word_cache:
+            return chunks(sentences, rows or SENTENCES_PER_BATCH, len, TOKENS_PER_BATCH)
+        return chunks(sentences, rows or SENTENCES_PER_PLAIN_BATCH, len, TOKENS_PER_PLAIN_BATCH)
 
     def __call__(
         self, batch: list[list[str]], state: BiLMState | None = None, read_ends: bool = False
@@ -85,6 +103,17 @@ class BatchReader:
                 ElmoWarning,
                 stacklevel=2,
             )
+
+
+def check_not_forked() -> None:
+    """TensorFlow's threads do not survive a fork, so a child would wait for them for ever."""
+    global _first_process
+    _first_process = _first_process or os.getpid()
+    if _first_process != os.getpid():
+        raise ElmoError(
+            "TensorFlow cannot run in a process that was forked after it started. Start workers "
+            "with 'spawn', as in multiprocessing.get_context('spawn'), or use one process."
+        )
 
 
 def _traced(function: Any, *inputs: Any) -> Any:

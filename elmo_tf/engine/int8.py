@@ -8,41 +8,13 @@ import os
 import threading
 
 import flatbuffers
-import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from elmo_tf.bilm import BiLM
-from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, LSTMStack, TransformerStack
-
 ROWS_AT_ONCE = 256  # An interpreter keeps the buffers of its largest call.
 _INPUTS, _WEIGHTS, _OUTPUTS = range(3)
-
-
-def quantise(bilm: BiLM) -> None:
-    """Puts quantised matrices in the places of the large kernels, for graphs traced from now on.
-
-    For a biLM that only runs here: the products have no gradient and cannot be exported.
-    """
-    for part in (bilm.token_encoder, *bilm.stacks):
-        _quantise(part)
-
-
-def _quantise(part: keras.layers.Layer) -> None:
-    if isinstance(part, EncoderPair):
-        _quantise(part.forward_encoder)
-        _quantise(part.backward_encoder)
-    for highway in part.highways if isinstance(part, CharCNN | CharLSTM) else []:
-        highway.carry_kernel = Int8Matrix(highway.carry_kernel.numpy())
-        highway.transform_kernel = Int8Matrix(highway.transform_kernel.numpy())
-    for lstm in part.lstms if isinstance(part, LSTMStack | CharLSTM) else []:
-        lstm.kernel = Int8Matrix(lstm.kernel.numpy())
-        lstm.recurrent_kernel = Int8Matrix(lstm.recurrent_kernel.numpy())
-        lstm.projection = None if lstm.projection is None else Int8Matrix(lstm.projection.numpy())
-    for block in part.blocks if isinstance(part, TransformerStack) else []:
-        block.kernels = {name: Int8Matrix(kernel.numpy()) for name, kernel in block.kernels.items()}
 
 
 class Int8Matrix:

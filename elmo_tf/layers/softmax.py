@@ -12,19 +12,29 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, Vocabulary
+from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 Tops = tuple[tf.Tensor, tf.Tensor]  # Those of a biLM's `Reading`.
 
 LOGITS_PER_CHUNK = 4_000_000
 
 
-class Score(NamedTuple):
-    """Total natural log-probabilities of a text, read forwards and backwards."""
-
+class _Totals(NamedTuple):
     forward: float
     backward: float
     predictions: int  # In each direction: the tokens, and an end marker for each sentence.
+
+
+class Score(_Totals):
+    """Total natural log-probabilities of a text, read forwards and backwards.
+
+    It is a tuple of those three fields. The attributes below are not part of the tuple.
+    """
+
+    unknown = 0  # The tokens outside the vocabulary. Each scores as <UNK>, a likely word.
+    # For one sentence, a row for each token:
+    is_unknown = np.zeros(0, bool)
+    surprisal = np.zeros((0, 2))  # -log p(token), forwards and backwards.
 
     @property
     def perplexity(self) -> float:
@@ -35,11 +45,12 @@ class Score(NamedTuple):
 
 
 def total_score(scores: Iterable[Score]) -> Score:
-    total = Score(0.0, 0.0, 0)
-    for forward, backward, predictions in scores:
-        total = Score(
-            total.forward + forward, total.backward + backward, total.predictions + predictions
-        )
+    forward, backward, predictions, unknown = 0.0, 0.0, 0, 0
+    for score in scores:
+        forward, backward = forward + score.forward, backward + score.backward
+        predictions, unknown = predictions + score.predictions, unknown + score.unknown
+    total = Score(forward, backward, predictions)
+    total.unknown = unknown
     return total
 
 
@@ -64,17 +75,21 @@ class Softmax:
         return tf.nn.bias_add(tf.matmul(outputs, weights, transpose_b=True), biases)
 
     def scores(self, sentences: list[list[str]], tops: Tops) -> list[Score]:
-        ahead = [[*tokens, SENTENCE_END] for tokens in sentences]
-        behind = [[*reversed(tokens), SENTENCE_START] for tokens in sentences]
-        lengths = [len(targets) for targets in ahead]
-        totals = []
-        for direction, targets in enumerate([ahead, behind]):
-            ids = self._vocabulary.ids(word for words in targets for word in words)
-            log_probabilities = self._log_probabilities(direction, tops[direction], ids)
-            totals.append(
-                np.add.reduceat(log_probabilities, np.cumsum([0, *lengths[:-1]])).tolist()
-            )
-        return [Score(*score) for score in zip(*totals, lengths, strict=True)]
+        start, end, unknown = self._vocabulary.ids(SPECIAL_WORDS)
+        ids = [self._vocabulary.ids(tokens) for tokens in sentences]
+        ahead = [word for words in ids for word in (*words, end)]
+        behind = [word for words in ids for word in (*reversed(words), start)]
+        splits = np.cumsum([len(words) + 1 for words in ids])[:-1]
+        forwards = np.split(self._log_probabilities(0, tops[0], ahead), splits)
+        backwards = np.split(self._log_probabilities(1, tops[1], behind), splits)
+        scores = []
+        for words, forward, backward in zip(ids, forwards, backwards, strict=True):
+            score = Score(float(forward.sum()), float(backward.sum()), len(forward))
+            score.is_unknown = np.equal(words, unknown)
+            score.unknown = words.count(unknown)
+            score.surprisal = -np.stack([forward[:-1], backward[:-1][::-1]], axis=1)
+            scores.append(score)
+        return scores
 
     def _log_probabilities(
         self, direction: int, outputs: tf.Tensor, targets: list[int]

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 def read_as(weight: Any, dtype: str) -> Any:
-    """A weight's value in `dtype`. A quantised matrix, which int8 puts in its place, is kept."""
+    """A weight's value in `dtype`. A matrix that the engine has put in its place is kept."""
     is_variable = isinstance(weight, keras.Variable)
     return tf.cast(tf.convert_to_tensor(weight), dtype) if is_variable else weight
 

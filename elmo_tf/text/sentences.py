@@ -1,18 +1,42 @@
-"""Sentences as Python callers give them: checked, split and grouped."""
+"""Sentences: found in documents, and as Python callers give them, checked, split and grouped."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import sentencex
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.tokenizers import Tokenizer, split
+from elmo_tf.text.tokenizers import Tokenizer, UntokenisedTextCheck, split
 
 MAX_SENTENCE_TOKENS = 200_000
 
 Sentence = str | Sequence[str]
 Item = TypeVar("Item")
+
+
+class Span(NamedTuple):
+    """A sentence and its place: `text == document[start:end]`."""
+
+    text: str
+    start: int
+    end: int
+
+
+def split_sentences(document: str, language: str = "en") -> list[Span]:
+    """Finds a document's sentences, without the white space around them.
+
+    `language` is a code such as `"de"`, and chooses the abbreviations that end no sentence.
+    """
+    _check_text(document, "The document")
+    spans = []
+    for found in sentencex.get_sentence_boundaries(language, document):
+        text = document[found["start_index"] : found["end_index"]]
+        if sentence := text.strip():
+            start = found["start_index"] + text.index(sentence)
+            spans.append(Span(sentence, start, start + len(sentence)))
+    return spans
 
 
 def chunks(
@@ -34,7 +58,9 @@ def chunks(
         yield chunk
 
 
-def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+def token_lists(
+    sentences: Iterable[Sentence], tokenizer: Tokenizer, check: UntokenisedTextCheck | None = None
+) -> Iterator[list[str]]:
     """Lazily gives each sentence's tokens. A string is split; a list is taken as it is."""
     if isinstance(sentences, str):
         raise InputError(
@@ -42,13 +68,26 @@ def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator
         )
     if isinstance(sentences, bytes | Mapping | os.PathLike) or not isinstance(sentences, Iterable):
         raise InputError(f"Expected a list of sentences, not {type(sentences).__name__}.")
-    return _split_lazily(sentences, tokenizer)
+    # A table of pandas, Polars, Arrow or Hugging Face would give its column names, or whole rows.
+    columns = getattr(sentences, "column_names", getattr(sentences, "columns", None))
+    if columns is not None:
+        raise InputError(
+            f"Expected a list of sentences, not a {type(sentences).__name__} with the columns "
+            f"{list(columns)!r:.100}. Pass the column that holds the text, as in table['text'], or "
+            "'text' and not ['text'] in a ColumnTransformer."
+        )
+    return _split_lazily(sentences, tokenizer, check)
 
 
-def _split_lazily(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+def _split_lazily(
+    sentences: Iterable[Sentence], tokenizer: Tokenizer, check: UntokenisedTextCheck | None
+) -> Iterator[list[str]]:
     checked = ((number, _checked(number, sentence)) for number, sentence in enumerate(sentences))
     for chunk in chunks(checked, 256, lambda pair: len(pair[1]), 100_000):
-        texts = iter(split([text for _, text in chunk if isinstance(text, str)], tokenizer))
+        strings = [text for _, text in chunk if isinstance(text, str)]
+        if check:
+            check(strings)
+        texts = iter(split(strings, tokenizer))
         for number, sentence in chunk:
             tokens = next(texts) if isinstance(sentence, str) else sentence
             if len(tokens) > MAX_SENTENCE_TOKENS:
@@ -67,7 +106,7 @@ def _checked(number: int, sentence: Any) -> str | list[str]:
     if not is_list and not (isinstance(sentence, np.ndarray) and sentence.ndim):
         raise InputError(
             f"Sentence {number} is {sentence!r:.40}, of type {type(sentence).__name__}. "
-            "A sentence is a string or a list of strings."
+            "A sentence is a string or a list of strings; for an empty cell, pass ''."
         )
     for position, token in enumerate(sentence):
         if not (isinstance(token, str) and token.isascii()):

@@ -1,15 +1,17 @@
-"""The three ways to split a string into tokens, in Python and in a TensorFlow graph."""
+"""The ways to split a string into tokens, in Python and in a TensorFlow graph."""
 
 import functools
+import re
+import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
 
-Tokenizer = Literal["whitespace", "words", "characters"]
+Tokenizer = Literal["whitespace", "words", "prose", "characters"]
 
 # Exactly the characters at which Python's str.split() splits, in RE2's notation.
 _SPACES = (
@@ -26,11 +28,27 @@ _WORD = "|".join(
         rf"[^{_SPACES}]\pM*",
     ]
 )
-_TOKEN_PATTERNS = {"whitespace": f"[^{_SPACES}]+", "words": _WORD, "characters": f"[^{_SPACES}]"}
+_TOKEN_PATTERNS = {
+    "whitespace": f"[^{_SPACES}]+",
+    "words": _WORD,
+    "prose": _WORD,
+    "characters": f"[^{_SPACES}]",
+}
+# `prose` rewrites typographic marks as that benchmark has them.
+_PLAIN_MARKS = {
+    "\u2018\u2019\u201a\u201b\u2039\u203a": "'",
+    "\u201c\u201d\u201e\u201f\u00ab\u00bb": '"',
+    "\u2013": "-",
+    "\u2014": "--",
+    "\u2026": "...",
+}
+_TO_PLAIN = {ord(mark): plain for marks, plain in _PLAIN_MARKS.items() for mark in marks}
+_ATTACHED_PUNCTUATION = re.compile(r"[^\W\d]{2}[,;!?](\s|$)|[a-z]{3}\.\W?\s*$")
+_SEPARATE_PUNCTUATION = re.compile(r"\s[,.;!?](\s|$)")
 
 
 class Token(NamedTuple):
-    """A token and its place: `text == sentence[start:end]`."""
+    """A token and its place: `text == sentence[start:end]`, unless `prose` rewrote a mark."""
 
     text: str
     start: int
@@ -41,12 +59,13 @@ def checked_tokenizer(name: str) -> Tokenizer:
     for known in get_args(Tokenizer):
         if name == known:
             return known
-    raise InputError(f"tokenizer must be 'whitespace', 'words' or 'characters', not {name!r}.")
+    *others, last = map(repr, get_args(Tokenizer))
+    raise InputError(f"tokenizer must be {', '.join(others)} or {last}, not {name!r}.")
 
 
 def split_in_graph(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
-    """Splits `[B]` strings into `[B, (tokens)]`. Only `"words"` needs tensorflow-text's ops."""
-    if tokenizer == "words":
+    """Splits `[B]` strings into `[B, (tokens)]`. `words` and `prose` need tensorflow-text's ops."""
+    if tokenizer in ("words", "prose"):
         return split_with_byte_offsets(texts, tokenizer)[0]
     if tokenizer == "characters":
         texts = tf.strings.regex_replace(texts, "(?s)(.)", r" \1 ")
@@ -61,7 +80,12 @@ def split_with_byte_offsets(
 
     token = _TOKEN_PATTERNS[tokenizer]
     texts = tf.strings.regex_replace(texts, r"\x00", " ")  # The op would end the text at a NUL.
-    return tensorflow_text.regex_split_with_offsets(texts, f"[{_SPACES}]+|{token}", token)
+    tokens, starts, ends = tensorflow_text.regex_split_with_offsets(
+        texts, f"[{_SPACES}]+|{token}", token
+    )
+    for marks, plain in _PLAIN_MARKS.items() if tokenizer == "prose" else ():
+        tokens = tokens.with_values(tf.strings.regex_replace(tokens.values, f"[{marks}]", plain))
+    return tokens, starts, ends
 
 
 @functools.cache
@@ -89,9 +113,39 @@ def count_tokens(texts: Sequence[bytes] | np.ndarray, tokenizer: Tokenizer) -> l
 
 def locate(text: str, tokens: Sequence[str]) -> list[Token]:
     """Finds the tokens in their text. Every tokenizer leaves out only white space."""
+    # Marks are compared in their plain forms, since `prose` may have rewritten them.
+    plain = text.translate(_TO_PLAIN)
+    origins: Sequence[int] = range(len(text))
+    if len(plain) > len(text):
+        origins = [at for at, char in enumerate(text) for _ in _TO_PLAIN.get(ord(char), char)]
     located, end = [], 0
     for token in tokens:
-        start = text.index(token, end)
-        end = start + len(token)
-        located.append(Token(token, start, end))
+        wanted = token.translate(_TO_PLAIN)
+        start = plain.index(wanted, end)
+        end = start + len(wanted)
+        located.append(Token(token, origins[start], origins[end - 1] + 1))
     return located
+
+
+class UntokenisedTextCheck:
+    """Warns, once, when punctuation sticks to the words that `whitespace` would make tokens of."""
+
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def __call__(self, texts: Sequence[str]) -> None:
+        sample = [] if self._has_warned else [text[-500:] for text in texts[:32] if text.strip()]
+        untokenised = [
+            text
+            for text in sample
+            if _ATTACHED_PUNCTUATION.search(text) and not _SEPARATE_PUNCTUATION.search(text)
+        ]
+        if 3 * len(untokenised) > len(sample):
+            self._has_warned = True
+            warnings.warn(
+                f"The text looks untokenised ({untokenised[0][-40:]!r}), but it is split only at "
+                "spaces, so punctuation sticks to words. Choose the tokenizer 'prose' "
+                "(--tokenizer prose, or tokenizer='prose'), or 'whitespace' to keep it so.",
+                ElmoWarning,
+                stacklevel=2,
+            )

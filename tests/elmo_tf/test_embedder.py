@@ -1,13 +1,19 @@
 import itertools
 import math
+import multiprocessing
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import psutil
 import pytest
+import tensorflow as tf
 
 import elmo_tf
+from elmo_tf.formats.handles import open_model
+from elmo_tf.layers.softmax import total_score
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,
@@ -198,3 +204,74 @@ def test_scores_and_substitutes_follow_the_definition(scoring_model):
 def test_a_model_without_a_softmax_says_so(standard):
     with pytest.raises(elmo_tf.ModelError, match="no softmax"):
         standard.score(["a"])
+
+
+def test_a_fine_tuned_layer_a_model_around_it_and_its_file(tmp_path):
+    layer = elmo_tf.Elmo.from_preset(STANDARD, layer_norm=True, tokenizer="characters")
+    layer.mixes[0].set_weights([np.array([1.0, 0.0, -1.0]), np.array(2.0)])
+    layer.bilm.token_encoder.embeddings.assign(0.5 * layer.bilm.token_encoder.embeddings)
+    inner = keras.Sequential([keras.Input((), dtype="string"), layer])
+    model = keras.Sequential([keras.Input((), dtype="string"), inner])
+    model.save(tmp_path / "tuned.keras")
+    expected = layer(tf.constant(["abc"]))[0]
+    assert_close(elmo_tf.load(tmp_path / "tuned.keras").embed(["abc"], "mix")[0], expected)
+    stored = [elmo_tf.load(source)._stored() for source in (layer, model)]
+    for copy in [*stored, open_model(tmp_path / "tuned.keras")]:
+        assert_close(copy.arrays["char_embed"], layer.bilm.token_encoder.embeddings, 0)
+
+    keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(tmp_path / "other.keras")
+    (tmp_path / "cut.keras").write_bytes((tmp_path / "tuned.keras").read_bytes()[:999])
+    for name, cause in [("other", "0 Elmo layers"), ("cut", "not a whole"), ("none", "missing")]:
+        with pytest.raises(elmo_tf.ElmoError, match=cause):
+            elmo_tf.load(tmp_path / f"{name}.keras")
+
+
+def test_unknown_words_and_each_tokens_surprisal(scoring_model):
+    elmo = elmo_tf.load(scoring_model)
+    scores = elmo.score(["the zzz bank qq", "the river bank qq", ""])
+    forward, backward, predictions = first = pickle.loads(pickle.dumps(scores[0]))
+    assert (first, predictions) == ((forward, backward, 5), 5)
+    assert [score.unknown for score in (first, *scores[1:], total_score(scores))] == [2, 1, 0, 3]
+    assert first.is_unknown.tolist() == [False, True, False, True]
+    assert scores[2].surprisal.shape == (0, 2)
+
+    weights = read_arrays(scoring_model / "weights.hdf5")
+    top = elmo.embed(["the zzz bank qq"], "top")[0]
+    for direction, before in enumerate([top[1, :8], top[3, 8:]]):  # Both predict "bank".
+        logits = weights["softmax/W"] @ before + weights["softmax/b"]
+        assert_close(first.surprisal[2, direction], np.log(np.exp(logits).sum()) - logits[4])
+
+
+def test_a_pickle_keeps_the_weights_the_settings_and_the_state(scoring_model):
+    elmo = elmo_tf.load(scoring_model, tokenizer="characters", stateful=True, batch_size=2)
+    elmo.prime(["x"])
+    elmo.embed(["ab"])
+    copy = pickle.loads(pickle.dumps(elmo))
+    assert_close(copy.embed(["ab", "c"]), elmo.embed(["ab", "c"]), 0)
+    assert copy.score(["ab"]) == elmo.score(["ab"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_fails_at_once_and_names_spawn(standard):
+    standard.embed(["a"])
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for job in [(standard.embed, [["a"]]), (elmo_tf.load, [STANDARD])]:
+            with pytest.raises(elmo_tf.ElmoError, match="spawn"):
+                pool.apply_async(*job).get(timeout=60)
+
+
+def test_columns_of_tables_are_sentences_and_whole_tables_are_refused(standard):
+    import datasets
+    import pandas as pd
+
+    columns = {"text": ["a b", "c"]}
+    frame, dataset = pd.DataFrame(columns, index=[5, 0]), datasets.Dataset.from_dict(columns)
+    expected = standard.embed_pooled(columns["text"])
+    mapped = dataset.map(lambda rows: {"v": standard.embed_pooled(rows["text"])}, batched=True)
+    assert_close(np.array(mapped["v"]), expected)
+    for table in (frame, dataset):
+        assert_close(standard.embed_pooled(table["text"]), expected)
+        with pytest.raises(elmo_tf.InputError, match=r"columns \['text'\].*table\['text'\]"):
+            standard.embed(table)
+    with pytest.raises(elmo_tf.InputError, match="Sentence 1 is nan.*empty cell"):
+        standard.embed(pd.Series(["a", None]))

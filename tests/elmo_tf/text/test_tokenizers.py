@@ -1,4 +1,5 @@
 import sys
+import warnings
 
 import pytest
 import tensorflow as tf
@@ -50,3 +51,37 @@ def test_offsets_index_the_python_string(standard):
         [],
     ]
     assert_close(elmo.embed(["Café, 🙂!"]), standard.embed(["Café , 🙂 !"]))
+
+
+def test_prose_reads_typographic_marks_as_plain_ones():
+    typed, plain = "“It’s late…” — ‘Bo’", "\"It's late...\" -- 'Bo'"
+    (tokens,) = elmo_tf.load(STANDARD, tokenizer="prose").tokenize([typed])
+    assert [[token.text for token in tokens]] == tokenizers.split([plain], "words")
+    assert [typed[start:end] for _, start, end in tokens] == tokenizers.split([typed], "words")[0]
+
+
+@given(st.text(st.sampled_from("as. -'’“…—é"), max_size=12))
+def test_prose_has_the_places_of_words(text):
+    words, prose = (
+        [token[1:] for token in tokenizers.locate(text, *tokenizers.split([text], name))]
+        for name in ("words", "prose")
+    )
+    assert prose == words
+
+
+@pytest.mark.parametrize(
+    ("texts", "tokenizer", "count"),
+    [
+        (["The bank rose.", "Yes"], None, 1),
+        (["Great, thanks!"], None, 1),
+        (["The bank rose."], "whitespace", 0),
+        ([["The", "bank", "rose."]], None, 0),
+        (["Mr. Li of Yahoo! left the U.S. , he said .", "1,200 or 3.5", "a b", ""], None, 0),
+    ],
+)
+def test_untokenised_text_warns_once_under_the_default(texts, tokenizer, count):
+    elmo = elmo_tf.load(STANDARD, tokenizer=tokenizer)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(2):
+            list(elmo._token_lists(texts))
+    assert ["tokenizer='prose'" in str(warning.message) for warning in caught] == [True] * count

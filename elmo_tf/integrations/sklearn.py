@@ -1,0 +1,84 @@
+"""ELMo as a step of a scikit-learn pipeline."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+import elmo_tf
+from elmo_tf.errors import InputError
+from elmo_tf.formats.handles import Handle
+from elmo_tf.text.sentence_encoder import Layers, layer_indices
+from elmo_tf.text.sentences import Sentence
+
+try:
+    from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "ElmoVectorizer needs the extra `sklearn`: pip install '.[sklearn]' in a clone of elmo-tf.",
+        name=error.name,
+    ) from None
+
+__all__ = ["ElmoVectorizer"]
+
+
+class ElmoVectorizer(TransformerMixin, BaseEstimator):
+    """Turns each text into one row of features: the mean of its tokens' vectors.
+
+    `fit` learns nothing from the texts. It loads the model, which a fitted vectorizer's pickle
+    then holds.
+
+    Args:
+        model: Anything that `elmo_tf.load` opens or returns. By default, the bundled model.
+        layers: As in `Embedder.embed`. `"all"` puts the layers side by side.
+        tokenizer, precision, batch_size: As in `elmo_tf.load`.
+    """
+
+    def __init__(
+        self,
+        model: Handle | elmo_tf.Embedder | None = None,
+        layers: Layers = "average",
+        tokenizer: str | None = None,
+        precision: str = "float32",
+        batch_size: int | None = None,
+    ) -> None:
+        self.model = model
+        self.layers = layers
+        self.tokenizer = tokenizer
+        self.precision = precision
+        self.batch_size = batch_size
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        if not isinstance(self.model, elmo_tf.Embedder):
+            embedder = elmo_tf.load(
+                self.model, self.precision, self.tokenizer, batch_size=self.batch_size
+            )
+        elif (self.tokenizer, self.precision, self.batch_size) == (None, "float32", None):
+            embedder = self.model
+        else:
+            raise InputError("The model is loaded already. Give these settings to elmo_tf.load.")
+        layer_indices(self.layers, embedder.num_layers)
+        self.embedder_ = embedder
+        return self
+
+    def transform(self, X: Iterable[Sentence]) -> np.ndarray:
+        """Takes a list, an array or a pandas column of texts. Gives `[texts, features]`."""
+        check_is_fitted(self)
+        if isinstance(X, np.ndarray) and X.shape[1:] == (1,):  # Each text would be one token.
+            raise InputError(f"Expected a flat array of texts, not shape {X.shape}. Use X.ravel().")
+        return self.embedder_.embed_pooled(X, self.layers).reshape(-1, self._num_features)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array([f"elmo{index}" for index in range(self._num_features)], object)
+
+    @property
+    def _num_features(self) -> int:
+        return self.embedder_.dim * (self.embedder_.num_layers if self.layers == "all" else 1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,0 +1,178 @@
+"""A user's own encoder or stack runs through its own code, or is refused by name."""
+
+import json
+import pickle
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import elmo_serving
+import elmo_tf
+from elmo_tf import config
+from elmo_tf.layers import CharCNN, LSTMStack
+from elmo_tf.layers.stack import Stack, scan
+from tests.support import STANDARD, assert_close, read_json
+
+TEXT = ["a b c", "", "d b"]
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Doubled(LSTMStack):
+    def call(self, inputs, mask=None):
+        return [2 * layer for layer in super().call(inputs, mask)]
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class OnlyCall(keras.layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.dense = keras.layers.Dense(4)
+
+    def build(self, input_shape):
+        self.dense.build(input_shape)
+
+    def call(self, inputs, mask=None):
+        return [self.dense(tf.cumsum(inputs, axis=1))]
+
+
+class Negated(CharCNN):
+    def call(self, character_ids):
+        return -super().call(character_ids)
+
+
+class Elman(Stack):
+    def build(self, input_shape=None):
+        self.kernel = self.add_weight((2 * self.projection_dim, self.projection_dim))
+
+    def start_state(self, rows):
+        return tf.zeros([rows, self.projection_dim])
+
+    def unroll(self, inputs, state, mask=None, restart=None, dropout=tf.identity):
+        def step(x, h):
+            h = tf.tanh(tf.concat([x, h], axis=1) @ self.kernel)
+            return h, h
+
+        outputs, state = scan(step, dropout(inputs), state, self.projection_dim, mask, restart)
+        return [outputs], state
+
+
+class ElmanOptions(config.StackOptions):
+    layer = f"{__name__}:Elman"
+
+    def arrays(self, direction):
+        size = self.projection_dim
+        yield config.Array(f"Elman_{direction}/W", (2 * size, size), "kernel")
+
+
+class DoubledOptions(config.part_class("lstm")):
+    layer = f"{__name__}:Doubled"
+
+
+def elmo_of(stack=LSTMStack, encoder=CharCNN, **options):
+    keras.utils.set_random_seed(0)
+    stacks = (stack(2, 6, 4) if issubclass(stack, Stack) else stack() for _ in range(2))
+    bilm = elmo_tf.BiLM(encoder([[1, 4]], 4, 2, num_highway=0, max_characters=8), *stacks)
+    return elmo_tf.Elmo(bilm, **options)
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return elmo_tf.load(elmo_of()).embed(TEXT, "all")
+
+
+def test_a_subclassed_stack_runs_through_its_own_call(stock):
+    layer = elmo_of(Doubled)
+    expected = [layers * np.float32([1, 2, 2])[:, None, None] for layers in stock]
+    assert_close(layer(tf.constant(TEXT))[0], expected[0].mean(0))
+    elmo = elmo_tf.load(layer)
+    assert_close(elmo.embed(TEXT, "all"), expected)
+    assert_close(pickle.loads(pickle.dumps(elmo)).embed(TEXT, "mix"), [a.mean(0) for a in expected])
+
+
+def test_a_subclassed_encoder_runs_through_its_own_call(stock):
+    assert_close(elmo_tf.load(elmo_of(encoder=Negated)).embed(TEXT, 0), [-a[0] for a in stock])
+
+
+def test_a_stack_with_only_call_trains_under_fit_and_saves(tmp_path):
+    text, layer = keras.Input((), dtype="string"), elmo_of(OnlyCall, trainable_bilm=True)
+    assert (layer.bilm.num_layers, layer.bilm.dim) == (2, 8)
+    model = keras.Model(text, keras.ops.sum(layer(text), axis=[1, 2]))
+    model.compile("sgd", "mse")
+    before = [weight.numpy() for weight in layer.trainable_weights]
+    model.fit(tf.constant(TEXT), tf.ones(3), verbose=0)
+    after = layer.trainable_weights
+    assert len(after) == 9 and all(
+        (a != b.numpy()).any() for a, b in zip(before, after, strict=True)
+    )
+    model.save(tmp_path / "model.keras")
+    (vectors,) = elmo_tf.load(tmp_path / "model.keras").embed(TEXT[:1], "mix")
+    assert_close(vectors, layer(tf.constant(TEXT))[0])
+    assert layer(tf.constant([], tf.string)).shape == (0, 0, 8)
+
+
+@pytest.mark.parametrize("own", [Doubled, OnlyCall, Negated])
+def test_what_would_lose_its_behaviour_is_refused_by_name(own, tmp_path):
+    layer = elmo_of(encoder=own) if own is Negated else elmo_of(own)
+    elmo = elmo_tf.load(layer)
+    attempts = [
+        lambda: elmo.save(tmp_path / "saved"),
+        lambda: elmo.cache(TEXT, tmp_path / "cache.hdf5"),
+        lambda: elmo_serving.export(layer, tmp_path / "export"),
+    ]
+    if own is not Negated:
+        attempts += [lambda: elmo_tf.load(layer, stateful=True), lambda: elmo.prime(TEXT)]
+    for attempt in attempts:
+        with pytest.raises(elmo_tf.ModelError, match=own.__name__):
+            attempt()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_subclass_that_only_sets_arguments_is_still_stored(stock, tmp_path):
+    class Fixed(LSTMStack):
+        def __init__(self, *_):
+            super().__init__(2, 6, 4)
+
+    elmo_tf.load(elmo_of(Fixed)).save(tmp_path)
+    assert_close(elmo_tf.load(tmp_path).embed(TEXT, "all"), stock)
+
+
+def test_layers_of_another_width_are_refused():
+    class Narrow(OnlyCall):
+        def call(self, inputs, mask=None):
+            return [inputs[..., :2]]
+
+    with pytest.raises(elmo_tf.InputError, match="equally wide.*Narrow"):
+        elmo_of(Narrow)
+
+
+@pytest.fixture
+def train_with(cli, tmp_path, monkeypatch):
+    """Registers a stack as a new variant would be, and gives the arguments that train it."""
+
+    def register(options_class):
+        monkeypatch.setitem(config.STACKS, "own", f"{__name__}:{options_class.__name__}")
+        options = read_json(STANDARD / "options.json") | {"batch_size": 2, "unroll_steps": 3}
+        options["own"] = options.pop("lstm") | {"n_layers": 1}
+        (tmp_path / "own.json").write_text(json.dumps(options))
+        (tmp_path / "text").write_text("\n".join(TEXT * 20))
+        flags = "--config", tmp_path / "own.json", "--output", tmp_path / "run", "--max-steps", 2
+        return "train", tmp_path / "text", *flags
+
+    return register
+
+
+def test_training_refuses_a_stack_with_only_call(cli, train_with):
+    assert "Doubled computes in a `call`" in cli.fails(*train_with(DoubledOptions))
+
+
+def test_a_new_stack_needs_only_its_table_and_its_layer(cli, train_with, tmp_path):
+    cli(*train_with(ElmanOptions))
+    assert "Elman:" in cli("info", "--model", tmp_path / "run").out
+    elmo = elmo_tf.load(tmp_path / "run", stateful=True, batch_size=1)
+    first, again = elmo.embed(["a b", "a b"])
+    assert np.abs(first - again).max() > 1e-4
+    exported = elmo_tf.load(elmo_serving.export(elmo, tmp_path / "export"))
+    assert_close(exported.embed(["a b"])[0], first)
