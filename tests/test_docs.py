@@ -1,3 +1,5 @@
+import ast
+
 """Runs each page's `python` and `sh` blocks in order. `bash` blocks need more than this machine."""
 
 import re
@@ -56,3 +58,16 @@ def test_the_readme_shows_what_the_demo_prints(cli, tmp_path):
     cli("embed", ROOT / "examples" / "bank.txt", tmp_path / "bank.hdf5", "--top")
     printed = run_python((ROOT / "examples" / "senses.py").read_text(), tmp_path / "bank.hdf5")
     assert printed in (ROOT / "README.md").read_text()
+
+
+def test_links_to_lines_of_code_show_what_they_name():
+    page = ROOT / "docs" / "how-elmo-works.md"
+    links = re.findall(r"\[`([\w.]+)`\]\(([^)#]+\.py)#([^)]+)\)", page.read_text())
+    assert len(links) > 15
+    expected = []
+    for name, path, _ in links:
+        node = ast.parse((page.parent / path).read_text())
+        for part in name.split("."):
+            (node,) = (child for child in node.body if getattr(child, "name", "") == part)
+        expected.append((name, path, f"L{node.lineno}-L{node.end_lineno}"))
+    assert links == expected

@@ -11,6 +11,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.text.tokenizers import Tokenizer, UntokenisedTextCheck, split
 
 MAX_SENTENCE_TOKENS = 200_000
+WINDOW_CHARACTERS = 20_000
 
 Sentence = str | Sequence[str]
 Item = TypeVar("Item")
@@ -31,12 +32,26 @@ def split_sentences(document: str, language: str = "en") -> list[Span]:
     """
     _check_text(document, "The document")
     spans = []
-    for found in sentencex.get_sentence_boundaries(language, document):
-        text = document[found["start_index"] : found["end_index"]]
-        if sentence := text.strip():
-            start = found["start_index"] + text.index(sentence)
+    for start, end in _boundaries(document, language):
+        if sentence := document[start:end].strip():
+            start = document.index(sentence, start)
             spans.append(Span(sentence, start, start + len(sentence)))
     return spans
+
+
+def _boundaries(document: str, language: str) -> Iterator[tuple[int, int]]:
+    """A window at a time, as sentencex's time grows with the square of a paragraph's length."""
+    start, size = 0, WINDOW_CHARACTERS
+    while start < len(document):
+        found = sentencex.get_sentence_boundaries(language, document[start : start + size])
+        is_last = start + size >= len(document)
+        whole = found if is_last else found[:-1]  # The window may have cut its last sentence.
+        yield from ((start + one["start_index"], start + one["end_index"]) for one in whole)
+        if is_last:
+            return
+        start, size = (
+            (start + whole[-1]["end_index"], WINDOW_CHARACTERS) if whole else (start, 2 * size)
+        )
 
 
 def chunks(

@@ -273,5 +273,5 @@ def test_columns_of_tables_are_sentences_and_whole_tables_are_refused(standard):
         assert_close(standard.embed_pooled(table["text"]), expected)
         with pytest.raises(elmo_tf.InputError, match=r"columns \['text'\].*table\['text'\]"):
             standard.embed(table)
-    with pytest.raises(elmo_tf.InputError, match="Sentence 1 is nan.*empty cell"):
+    with pytest.raises(elmo_tf.InputError, match=r"Sentence 1 is nan.*empty cell"):
         standard.embed(pd.Series(["a", None]))

@@ -144,7 +144,7 @@ def test_layers_of_another_width_are_refused():
         def call(self, inputs, mask=None):
             return [inputs[..., :2]]
 
-    with pytest.raises(elmo_tf.InputError, match="equally wide.*Narrow"):
+    with pytest.raises(elmo_tf.InputError, match=r"equally wide.*Narrow"):
         elmo_of(Narrow)
 
 

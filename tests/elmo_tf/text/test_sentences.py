@@ -15,6 +15,13 @@ def test_sentences_of_a_document_with_their_places():
         elmo_tf.split_sentences(["a"])
 
 
+def test_a_long_document_is_split_as_a_short_one():
+    sentences = [
+        f"Dr. Li saw {'a very ' * (9000 if n == 7 else n % 9)}old ship {n}." for n in range(999)
+    ]
+    assert [span.text for span in elmo_tf.split_sentences(" ".join(sentences))] == sentences
+
+
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from([*'Aa.?! \n\r"“”()。', "\n"])))
 def test_only_white_space_is_left_out(document):
     spans = elmo_tf.split_sentences(document)
