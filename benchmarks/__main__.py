@@ -21,10 +21,11 @@ def main() -> None:
     add("--peer-batch-sizes", nargs="+", type=int, default=[32, 64, 128], help="the best is used")
     add("--rounds", type=int, default=3, help="timed runs of each contender")
     add("--chart", type=Path, help="where embedding draws its chart")
+    add("--before", type=Path, help="an earlier checkout: compare with it, in place of the suites")
     flags = parser.parse_args()
     if unknown := set(flags.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
-    if {"training", "memory"} & set(flags.suites) and len(flags.corpus) < 10:
+    if not flags.before and {"training", "memory"} & set(flags.suites) and len(flags.corpus) < 10:
         parser.error("training and memory need --corpus with at least ten files")
 
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
@@ -33,7 +34,7 @@ def main() -> None:
     print(f"{len(os.sched_getaffinity(0))} cores. Medians of {flags.rounds}, with their range.")
     with tempfile.TemporaryDirectory() as scratch:
         flags.scratch = Path(scratch)
-        for suite in flags.suites:
+        for suite in ["regression"] if flags.before else flags.suites:
             importlib.import_module(f"benchmarks.{suite}").run(flags)
 
 

@@ -11,24 +11,30 @@ from pathlib import Path
 from typing import Any, Self
 
 COMMAND = [sys.executable, "-m", "elmo_cli"]
+CHECKOUT = Path(__file__).parent.parent
 
 
 class Worker:
-    """A script of `workers/`. Its class is built with `arguments`, and `ask` calls its methods."""
+    """A script of `workers/`. Its class is built with `arguments`, and `ask` calls its methods.
+
+    The script and the library come from `checkout`, which is this one by default.
+    """
 
     def __init__(
         self,
         script: str,
         python: str | Path = sys.executable,
         onednn: bool | None = None,
+        checkout: Path = CHECKOUT,
         **arguments: Any,
     ) -> None:
         setting = {} if onednn is None else {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
+        setting["PYTHONPATH"] = os.pathsep.join(str(checkout / name) for name in ("", "training"))
         # Importing TensorFlow 2 sets this variable, and it would break TensorFlow 1.
         environment = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, Path(__file__).parent / "workers" / f"{script}.py"],
+            [python, checkout / "benchmarks" / "workers" / f"{script}.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,

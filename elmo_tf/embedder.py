@@ -14,9 +14,9 @@ import tensorflow as tf
 from elmo_tf.bilm import BiLM, BiLMState, Reading
 from elmo_tf.config import START_STATE
 from elmo_tf.elmo import Elmo
-from elmo_tf.engine.batch_reader import BatchReader, check_not_forked
+from elmo_tf.engine.batch_reader import BatchReader, check_not_forked, is_forked
 from elmo_tf.engine.precision import checked_precision, use_precision, warn_if_slower
-from elmo_tf.errors import ElmoError, InputError, ModelError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import MIX, SOFTMAX, softmax_names
 from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
 from elmo_tf.formats.keras_file import only_elmo_layer, stored_model_of
@@ -317,19 +317,16 @@ class Embedder(SentenceEncoder):
         return reading
 
 
-def _unpickle(state: BiLMState | None, *arguments: Any) -> Any:
-    try:
-        embedder = Embedder(*arguments)
-    except ElmoError as error:
-        # A pool's worker that fails to unpickle its task dies, and the pool waits for ever.
-        return _Unusable(error)
+def _unpickle(state: BiLMState | None, *arguments: Any) -> Embedder:
+    if is_forked():
+        return _InForkedProcess.__new__(_InForkedProcess)
+    embedder = Embedder(*arguments)
     embedder._state = state
     return embedder
 
 
-@dataclasses.dataclass
-class _Unusable:
-    error: ElmoError
+class _InForkedProcess(Embedder):
+    """Fails when it is used. A worker that failed to unpickle it would die, and hang its pool."""
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name) if name.startswith("_") else self.error
+    def __getattr__(self, name: str) -> None:
+        check_not_forked()

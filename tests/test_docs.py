@@ -1,7 +1,6 @@
-import ast
-
 """Runs each page's `python` and `sh` blocks in order. `bash` blocks need more than this machine."""
 
+import ast
 import re
 import shlex
 import shutil

@@ -21,7 +21,7 @@ SENTENCES_PER_BATCH, TOKENS_PER_BATCH = 512, 8192
 # Without the engine, a batch is padded and every token is encoded.
 SENTENCES_PER_PLAIN_BATCH, TOKENS_PER_PLAIN_BATCH = 32, 1024
 
-_first_process: int | None = None  # The one in which a model first ran.
+_first_process: int | None = None
 
 
 class BatchReader:
@@ -105,11 +105,16 @@ class BatchReader:
             )
 
 
-def check_not_forked() -> None:
-    """TensorFlow's threads do not survive a fork, so a child would wait for them for ever."""
+def is_forked() -> bool:
+    """Whether this is a fork of the process that first asked, as it does before any model runs."""
     global _first_process
     _first_process = _first_process or os.getpid()
-    if _first_process != os.getpid():
+    return _first_process != os.getpid()
+
+
+def check_not_forked() -> None:
+    """TensorFlow's threads do not survive a fork, so a child would wait for them for ever."""
+    if is_forked():
         raise ElmoError(
             "TensorFlow cannot run in a process that was forked after it started. Start workers "
             "with 'spawn', as in multiprocessing.get_context('spawn'), or use one process."

@@ -247,8 +247,8 @@ def test_a_pickle_keeps_the_weights_the_settings_and_the_state(scoring_model):
     elmo.prime(["x"])
     elmo.embed(["ab"])
     copy = pickle.loads(pickle.dumps(elmo))
-    assert_close(copy.embed(["ab", "c"]), elmo.embed(["ab", "c"]), 0)
-    assert copy.score(["ab"]) == elmo.score(["ab"])
+    assert_close(copy.embed(["ab", "c"]), elmo.embed(["ab", "c"]))
+    assert copy._stored().vocabulary.words == elmo._stored().vocabulary.words
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

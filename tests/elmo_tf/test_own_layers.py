@@ -93,7 +93,9 @@ def test_a_subclassed_stack_runs_through_its_own_call(stock):
 
 
 def test_a_subclassed_encoder_runs_through_its_own_call(stock):
-    assert_close(elmo_tf.load(elmo_of(encoder=Negated)).embed(TEXT, 0), [-a[0] for a in stock])
+    layer = elmo_of(encoder=Negated)
+    layer.set_weights(elmo_of().get_weights())
+    assert_close(elmo_tf.load(layer).embed(TEXT, 0), [-layers[0] for layers in stock])
 
 
 def test_a_stack_with_only_call_trains_under_fit_and_saves(tmp_path):

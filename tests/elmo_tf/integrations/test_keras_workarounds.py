@@ -11,8 +11,8 @@ from tests.support import STANDARD
 def test_keras_still_averages_distributed_strings(mirrored, monkeypatch):
     monkeypatch.delitem(vars(mirrored), "reduce", raising=False)
     with mirrored.scope():
-        lookup = keras.layers.Hashing(4, output_mode="one_hot")
-        model = keras.Sequential([keras.Input((), dtype="string"), lookup, keras.layers.Dense(1)])
+        layers = keras.layers.Hashing(4), keras.layers.Embedding(4, 1)
+        model = keras.Sequential([keras.Input((), dtype="string"), *layers])
         model.compile("sgd", "mse")
     with pytest.raises((TypeError, tf.errors.OpError), match="string"):
         model.fit(tf.data.Dataset.from_tensors((["a", "b"], [0.0, 1.0])), verbose=0)
