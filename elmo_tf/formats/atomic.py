@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -95,7 +96,9 @@ def _naming_failures(target: Path) -> Iterator[None]:
         yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {target}: {reason}.") from error
+        # A file inside a partial folder is named by the place that it was meant for.
+        name = re.sub(rf"\.elmo-tf-\w+\.partial.{_WORK}.", "", str(target))
+        raise InputError(f"Cannot write {name}: {reason}.") from error
 
 
 def flush_to_disk(file_or_folder: Path) -> None:

@@ -1,12 +1,17 @@
 """Training on text that is small, foreign, or full of odd tokens."""
 
+import json
 import re
+import shutil
 import warnings
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import elmo_tf
+from elmo_tf.formats.handles import open_model
+from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary, read_vocabulary, write_vocabulary
 from elmo_training.corpus import Corpus
 from elmo_training.plan import Job, make_plan
@@ -33,6 +38,16 @@ def test_other_tools_vocabularies_keep_their_quotes_and_backslashes(tmp_path):
     lines = [*SPECIAL_WORDS, '"', '\t"a"', '"b\\n"', '\t"c', " d\t", "e\u2028f", "!!!MAXTERMID"]
     (tmp_path / "vocab.txt").write_text("\n".join(lines), "utf-8")
     assert read_vocabulary(tmp_path / "vocab.txt").words == [line.strip() for line in lines[:-1]]
+
+
+def test_a_word_model_of_odd_tokens_trains_and_loads(cli, tmp_path):
+    tokens = ["\ufeffa", "a", "a\u2028b", "a\x85", " a", "a b", '"a "']
+    (tmp_path / "text.jsonl").write_text(json.dumps({"tokens": tokens}))
+    flags = "--config", RELEASED / "run-2-words-transformer.json", "--max-steps", 1
+    cli("train", tmp_path / "text.jsonl", "--output", tmp_path / "run", *flags)
+    assert open_model(tmp_path / "run").vocabulary.words == [*SPECIAL_WORDS, *tokens]
+    (vectors,) = elmo_tf.load(tmp_path / "run").embed([[*tokens, "unseen"]], 0)
+    assert len({vector.tobytes() for vector in vectors}) == len(tokens) + 1
 
 
 @pytest.fixture
@@ -77,3 +92,18 @@ def test_unsegmented_text_gets_one_warning(planned, words):
     assert "--tokenizer characters" in warning
     assert planned(text, **suited, **{"elmo_tf.tokenizer": "characters"})[1] == []
     assert planned(words, **suited)[1] == []
+
+
+@pytest.mark.parametrize("name", ["text.csv", "text.conll"])
+def test_a_run_that_read_a_table_as_lines_resumes_as_text(tmp_path, name):
+    run = shutil.copytree(RELEASED / "run-1", tmp_path / "run")
+    files = [str(shutil.copy(RELEASED / "run-1.txt", tmp_path / name))]
+    shutil.rmtree(run / "corpus")
+
+    def plan(input_format):
+        config, reading = str(RELEASED / "run-1.json"), ReadOptions(input_format=input_format)
+        return make_plan(Job(files, run, config, {"max_steps": 3}, reading=reading), 1)
+
+    with pytest.raises(elmo_tf.InputError, match="resume it with --input-format text"):
+        plan("auto")
+    assert plan("text").progress["step"] == 3

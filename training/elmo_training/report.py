@@ -110,9 +110,10 @@ class Report:
         try:
             yield
         except tf.errors.OpError as error:
+            reason = error.message.splitlines()[0].rpartition("}} ")[2]  # After the op's name.
             raise ElmoError(
-                f"Cannot write TensorBoard's logs in {self._logs}. Make room there, and resume "
-                f"with the same command. ({error.message.splitlines()[0][-160:]})"
+                f"Cannot write TensorBoard's logs in {self._logs} ({reason}). Once that is fixed, "
+                "the same command resumes."
             ) from None
 
     def _say(self, line: str) -> None:

@@ -1,5 +1,6 @@
 """No output replaces an input or a model, and no partial file stays for ever."""
 
+import errno
 import shutil
 import subprocess
 import sys
@@ -117,6 +118,17 @@ with runpy.run_path({atomic.__file__!r})["replacing"](pathlib.Path("out.txt")) a
     with replacing(tmp_path / "other.txt") as partial:
         partial.write_text("whole")
     assert {path.name for path in tmp_path.iterdir()} == {".notes.partial", "other.txt", "out.txt"}
+
+
+def test_a_failure_inside_a_partial_folder_names_the_file_that_was_meant(tmp_path):
+    with (
+        pytest.raises(InputError) as failure,
+        replacing(tmp_path / "model") as folder,
+        replacing(folder / "weights.hdf5"),
+    ):
+        raise OSError(errno.ENOSPC, "")
+    assert str(failure.value).startswith(f"Cannot write {tmp_path / 'model' / 'weights.hdf5'}: No")
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_folder_has_one_writer_at_a_time(tmp_path):
