@@ -10,9 +10,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
 from elmo_tf.errors import InputError
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.tokenizers import checked_tokenizer
 
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
 Source = str | os.PathLike | Iterable[Any]
@@ -35,12 +36,17 @@ def checked_keywords(keywords: Mapping[str, Any], known: Collection[str]) -> dic
             advice = f"Did you mean {close[0]}?" if close else f"Use {', '.join(sorted(known))}."
             raise InputError(f"There is no setting {name!r}. {advice}")
     given = {name: value for name, value in keywords.items() if value is not None}
-    return {name: str(v) if name.endswith("_column") else v for name, v in given.items()}
+    return {name: str(v) if name.endswith(("_column", "sheet")) else v for name, v in given.items()}
 
 
 def reading_options(keywords: Mapping[str, Any]) -> ReadOptions:
-    checked_tokenizer(keywords.get("tokenizer", "words"))
-    return ReadOptions(**{name: keywords[name] for name in READING_KEYWORDS if name in keywords})
+    given = {name: keywords[name] for name in READING_KEYWORDS if name in keywords}
+    try:
+        return pydantic.TypeAdapter(ReadOptions).validate_python(given)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        name, rule, value = problem["loc"][0], problem["msg"], problem["input"]
+        raise InputError(f"The setting {name} is not valid. {rule}, not {value!r:.40}.") from None
 
 
 def is_path(source: Source) -> bool:

@@ -96,6 +96,7 @@ def train(
     keras.utils.set_random_seed(settings.seed)
     pretrained = read_word_vectors(vectors, encoding=reading.vectors_encoding) if vectors else None
     network = _untrained(settings, bilm, pretrained, examples, scored["dev"])
+    del pretrained  # The model has copied the rows that it needs, and the rest may take gigabytes.
 
     splits = {"train": instances, **scored}
     with _featurizers(kind, bilm, str(model), splits, cache, folder) as featurizers:

@@ -1,6 +1,11 @@
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from elmo_tasks import metrics
+from tests.support import assert_close
 
 
 def tags(*sentences):
@@ -101,3 +106,31 @@ def test_coref_counts_singletons():
 @pytest.mark.parametrize("name", ["tagging", "accuracy", "squad", "srl", "coref"])
 def test_no_examples_score_zero(name):
     assert getattr(metrics, name)([], [])["score"] == 0
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("bcd")), min_size=1))
+@pytest.mark.filterwarnings("ignore:A single label")
+def test_each_labels_scores_and_the_confusion_matrix_against_scikit_learn(pairs):
+    gold, predicted = map(list, zip(*pairs, strict=True))
+    ours = metrics.by_label(gold, predicted)
+    *shares, support = precision_recall_fscore_support(gold, predicted, zero_division=0)
+    expected = np.transpose([*np.multiply(shares, 100), support])
+    assert_close([list(one.values()) for one in ours["classes"].values()], expected)
+    assert ours["macro_f1"] == pytest.approx(100 * shares[2].mean())
+    matrix = [list(row.values()) for row in ours["confusion"].values()]
+    assert matrix == confusion_matrix(gold, predicted).tolist()
+
+
+def test_spans_and_roles_are_scored_by_their_type():
+    gold, predicted = [["B-X", "I-X", "B-V"], ["B-X"]], [["B-X", "O", "B-V"], ["B-X"]]
+    of_tags, of_roles = metrics.by_tag(gold, predicted), metrics.by_role(gold, predicted)
+    half = {"precision": 50, "recall": 50, "f1": 50, "support": 2}
+    assert (of_tags["classes"]["X"], of_tags["macro_f1"]) == (half, 75)
+    assert of_roles["classes"] == {"X": half}
+    assert of_tags["confusion"]["I-X"] == {"B-V": 0, "B-X": 0, "I-X": 0, "O": 1}
+    assert list(metrics.by_tag([["NOUN", "O"]], [["NOUN", "NOUN"]])["classes"]) == ["NOUN", "O"]
+
+
+def test_a_confusion_matrix_of_many_labels_leaves_out_its_zeros():
+    labels = list(map(str, range(metrics.MAX_DENSE_LABELS + 1)))
+    assert metrics.by_label(labels, labels)["confusion"]["7"] == {"7": 1}

@@ -1,6 +1,7 @@
 """Each task through the command: it learns, saves, reloads and predicts."""
 
 import contextlib
+import csv
 import functools
 import io
 import json
@@ -10,16 +11,19 @@ import shutil
 import grpc
 import h5py
 import numpy as np
+import pyarrow.parquet
 import pytest
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
+import elmo_tasks
 from elmo_cli.main import build_parser
 from elmo_cli.task import TASKS
 from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
+from elmo_tasks.results import write_predictions
 from tests.serving.test_export import run_in_cpp
 from tests.support import STANDARD, assert_close, read_json
 from tests.tasks import made_up
@@ -227,3 +231,29 @@ def test_mistakes_get_one_line_and_lose_nothing(trained, cli, tmp_path):
     for change, message in [({"units": 5}, "does not belong"), ({"format_version": 2}, "Upgrade")]:
         (copy / "task.json").write_text(json.dumps(read_json(folder / "task.json") | change))
         assert message in cli.fails("task", "evaluate", copy, data)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_predictions_as_tables_hold_what_json_lines_hold(task, trained, tmp_path):
+    asked = {"context": SENTENCE, "question": "Who ?"}
+    lines = {"qa": [json.dumps(asked), json.dumps(asked | {"context": ""})]}
+    lines["entailment"] = [f"{SENTENCE}\tgood", f"{SENTENCE}\t"]
+    (tmp_path / "in").write_text("\n".join(lines.get(task, [SENTENCE, "", "=Bo"])) + "\n")
+    model = elmo_tasks.load(trained(task))
+    predictions = model.predict(tmp_path / "in")
+    assert [one["key"] for one in predictions] == list("012")[: len(predictions)]
+    expected = []
+    for one in predictions:
+        row = {name: json.dumps(v) if isinstance(v, list) else v for name, v in one.items()}
+        if "probabilities" in row:
+            probabilities = row.pop("probabilities") or dict.fromkeys(model.labels)
+            row |= {f"probability_{label}": value for label, value in probabilities.items()}
+        expected.append(row)
+    for name in "csv", "parquet":
+        write_predictions(predictions, task, model.labels, str(tmp_path / name), name)
+    assert pyarrow.parquet.read_table(tmp_path / "parquet").to_pylist() == expected
+    with (tmp_path / "csv").open(newline="") as file:
+        for cells, row in zip(csv.DictReader(file), expected, strict=True):
+            assert {
+                n: type(row[n])(c) if row[n] is not None else c or None for n, c in cells.items()
+            } == row
