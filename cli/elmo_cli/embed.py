@@ -12,14 +12,13 @@ from elmo_cli.flags import (
     add_inference_flags,
     load_embedder,
     model_files,
-    read_options,
 )
-from elmo_cli.progress import with_progress
+from elmo_cli.sentences import add_sentence_flags, sentences_of, with_progress
 
 
 def add_flags(parser: Parser) -> None:
+    add_sentence_flags(parser)
     add = parser.add_argument
-    add("input", help="text, a table, CoNLL or FASTA, plain or gzip; - for standard input")
     add(
         "output",
         help="a .hdf5, .npz or .jsonl file, or with --pooled a .parquet, .csv, .tsv or .npy file; "
@@ -40,7 +39,7 @@ def add_flags(parser: Parser) -> None:
     add("--output-format", type=str.lower, choices=formats, help="default: by name")
     add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
     add("--use-sentence-keys", action="store_true", help="name arrays by sentence, not by number")
-    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth sentence, from I")
+    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth record, from I")
     add("--server", metavar="HOST:PORT", help="ask a server instead of loading a model")
     add("--model-name", default="elmo", help="the model's name on the server (default: elmo)")
     add_inference_flags(parser)
@@ -57,33 +56,33 @@ def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import checked_output
     from elmo_tf.formats.vectors import Embedded, VectorFile
-    from elmo_tf.text.records import read_records
     from elmo_tf.text.sentence_encoder import mean_over_tokens
 
     if flags.output != "-":
         checked_output(flags.output, [flags.input, flags.model, *model_files(flags).values()])
-    if flags.use_sentence_keys and flags.id_column:
-        raise InputError("--use-sentence-keys and --id-column both choose the keys. Keep one.")
+    if flags.use_sentence_keys and (flags.id_column or flags.split_sentences):
+        raise InputError(
+            "--use-sentence-keys replaces the keys that --id-column and --split-sentences give. "
+            "Keep one or the other."
+        )
     output = VectorFile(
         flags.output,
         flags.output_format,
         pooled=flags.pooled,
         keep_sentences=not flags.forget_sentences,
         sentence_keys=flags.use_sentence_keys,
+        with_offsets=flags.split_sentences,
     )
     encoder = _connect(flags) if flags.server else load_embedder(flags)
-    records = read_records(flags.input, read_options(flags, encoder.tokenizer))
-    records, to_embed = itertools.tee(
-        itertools.islice(records, flags.shard[0], None, flags.shard[1])
-    )
+    sentences, to_embed = itertools.tee(sentences_of(flags, encoder.tokenizer, flags.shard))
     layers = "average" if flags.layers is None else flags.layers
-    arrays = encoder.embed_iter((record.tokens for record in to_embed), layers)
+    arrays = encoder.embed_iter((record.tokens for record, _ in to_embed), layers)
     totals = [0, 0]
 
     def vectors() -> Any:
-        for record, array in with_progress(zip(records, arrays, strict=True), flags):
+        for (record, offsets), array in with_progress(zip(sentences, arrays, strict=True), flags):
             totals[:] = totals[0] + 1, totals[1] + len(record.tokens)
-            yield Embedded(record, mean_over_tokens(array) if flags.pooled else array)
+            yield Embedded(record, mean_over_tokens(array) if flags.pooled else array, offsets)
 
     output.write(
         vectors(), (encoder.num_layers, encoder.dim) if layers == "all" else (encoder.dim,)

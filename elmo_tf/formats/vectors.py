@@ -17,6 +17,7 @@ from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.tables import TABLE_FORMATS, format_by_name, text_output, write_table
+from elmo_tf.text.documents import Offsets
 from elmo_tf.text.records import Record
 
 POOLED_FORMATS = *TABLE_FORMATS, "npy"  # They have one row for each sentence.
@@ -28,7 +29,7 @@ MAX_NPZ_NAME_BYTES = 65_000  # Zip gives a name's length 16 bits.
 class Embedded(NamedTuple):
     record: Record
     array: np.ndarray
-    offsets: tuple[int, ...] = ()  # A sentence's start and end, if it was cut from a document.
+    offsets: Offsets = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +64,7 @@ class VectorFile:
     def write(self, results: Iterable[Embedded], pooled_shape: tuple[int, ...]) -> None:
         """Streams to the file, which changes only once all the results are written."""
         if self.format in TABLE_FORMATS:
-            offsets = {"start": int, "end": int} if self.with_offsets else {}
-            columns: dict[str, Any] = {"key": str, **offsets, "vector": pooled_shape}
-            rows = (
-                (record.text if self.sentence_keys else record.key, *offsets, array)
-                for record, array, offsets in results
-            )
-            write_table(rows, columns, self.path, self.format)
+            self._write_table(results, pooled_shape)
         elif self.format == "jsonl":
             with text_output(self.path) as file:
                 _write_json_lines(results, file, self.keep_sentences)
@@ -81,6 +76,19 @@ class VectorFile:
                     self._write_npz(results, partial)
                 else:
                     self._write_hdf5(results, partial)
+
+    def _write_table(self, results: Iterable[Embedded], shape: tuple[int, ...]) -> None:
+        with_text = self.with_offsets and self.keep_sentences
+        columns: dict[str, Any] = {"key": str}
+        columns |= {"start": int, "end": int} if self.with_offsets else {}
+        columns |= {"text": str} if with_text else {}
+
+        def row(result: Embedded) -> list[Any]:
+            record, array, offsets = result
+            key = record.text if self.sentence_keys else record.key
+            return [key, *offsets, *[record.text] * with_text, array]
+
+        write_table(map(row, results), columns | {"vector": shape}, self.path, str(self.format))
 
     def _write_hdf5(self, results: Iterable[Embedded], path: Path) -> None:
         index, with_index = {}, self.keep_sentences and not self.sentence_keys

@@ -75,7 +75,8 @@ def _split_quoted(lines: Iterable[Line], separator: str) -> Iterator[Row]:
     def texts() -> Iterator[str]:
         for place, text in lines:
             places.append(place)
-            yield text.rstrip(" ") + "\n"
+            ends_inside_quotes = (len(places) > 1) != (text.count('"') % 2 == 1)
+            yield (text if ends_inside_quotes else text.rstrip(" ")) + "\n"
 
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):

@@ -53,7 +53,7 @@ def read_records(
 
 
 def records_of(source: Source, unique_keys: bool = True) -> Iterator[Record]:
-    texts, to_split = itertools.tee(_texts(source, unique_keys))
+    texts, to_split = itertools.tee(texts_of(source, unique_keys))
     sentences = tokenize(((place, text) for place, _, text in to_split), source.options.tokenizer)
     joiner = "" if source.format == "fasta" else " "
     for tokens, (place, key, text) in zip(sentences, texts, strict=True):
@@ -93,7 +93,7 @@ def looks_like(source: Source) -> str | None:
     return None
 
 
-def _texts(source: Source, unique_keys: bool) -> Texts:
+def texts_of(source: Source, unique_keys: bool = True) -> Texts:
     if source.format == "fasta":
         return read_fasta(source, unique_keys)
     if source.format in ("conll", "conllu"):

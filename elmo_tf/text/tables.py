@@ -130,7 +130,7 @@ def _value(fields: dict[str, Any], key: str | None, column: Column, place: Place
     if column.kind != "text" and value == value and not isinstance(value, list | dict | bytes):
         value = cell_text(value)
     checked(value, str, repr(key), place)
-    return value if column.kind == "id" else value.strip()
+    return value.strip() if column.kind == "label" else value
 
 
 def _tokens(values: list[Any], key: str, place: Place) -> list[str]:
@@ -174,7 +174,8 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
     for place, cells in rows:
         if len(cells) != len(first):
             _check_width(Row(place, cells), first, needed)
-        cells = [cell.strip() for cell in cells] + [""] * (len(first) - len(cells))
+        written = cells + [""] * (len(first) - len(cells))
+        cells = [cell.strip() for cell in written]
         if cells == names:  # Joined files repeat it. It is no example, but it may be a text.
             fate = "left out" if labelled else "kept as records"
             if not warned:
@@ -182,7 +183,11 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
             warned = True
             if labelled:
                 continue
-        yield place, [None if position is None else cells[position] for position in positions]
+        # A text keeps its spaces, as offsets count them.
+        chosen = zip(
+            positions, (written if c.kind == "text" else cells for c in columns), strict=True
+        )
+        yield place, [None if position is None else row[position] for position, row in chosen]
 
 
 def _check_width(row: Row, first: list[str], needed: int) -> None:

@@ -147,7 +147,8 @@ def test_score(cli, text, scoring_model):
     scores = np.array(elmo_tf.load(scoring_model).score(filter(None, LINES)))
     forward, backward, count = scores.sum(axis=0)
     perplexity = np.exp(-(forward + backward) / 2 / count)
-    assert_close(np.array(rows[-1][1:], float), [count, forward, backward, perplexity], 1e-3)
+    assert_close(np.array(rows[-1][1:], float), [count, forward, backward, perplexity, 4], 1e-3)
+    assert [row[5] for row in rows] == ["unknown", "1", "2", "1", "0", "4"]
     assert "no softmax" in cli.fails("score", text, *MODEL)
 
 

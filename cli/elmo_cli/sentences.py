@@ -1,0 +1,44 @@
+"""The sentences that `embed` and `score` work on, and their progress bar."""
+
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from elmo_cli.flags import Flags, Parser, read_options
+
+Item = TypeVar("Item")
+
+
+def add_sentence_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("input", help="text, a table, CoNLL or FASTA, plain or gzip; - for standard input")
+    add("--split-sentences", action="store_true", help="each record is a document: split it")
+    add("--language", default="en", type=str.lower, help="of those documents (default: en)")
+
+
+def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
+    """Streams each sentence's record and offsets. `tokenizer` is the model's."""
+    from elmo_tf.text.documents import read_sentences
+    from elmo_tf.text.records import read_records
+    from elmo_tf.text.source import peek
+    from elmo_tf.text.tokenizers import UntokenisedTextCheck
+
+    options = read_options(flags, tokenizer)
+    if flags.split_sentences:
+        sentences = read_sentences(flags.input, options, flags.language, shard)
+    else:
+        records = itertools.islice(read_records(flags.input, options), shard[0], None, shard[1])
+        sentences = ((record, ()) for record in records)
+    if flags.tokenizer is None and tokenizer == "whitespace":
+        first, sentences = peek(sentences, 32)
+        UntokenisedTextCheck()([record.text for record, _ in first])
+    yield from sentences
+
+
+def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:
+    # The delay keeps a quick run, and a quick error, free of any bar.
+    seconds = 0.2 if sys.stderr.isatty() and not flags.file_friendly_logging else 10
+    return tqdm(items, unit=" sentences", mininterval=seconds, delay=seconds, smoothing=0)
