@@ -7,7 +7,7 @@ import re
 import tempfile
 from pathlib import Path
 
-SUITES = "embedding", "scaling", "training", "serving", "memory", "soak"
+SUITES = "embedding", "scaling", "training", "serving", "memory", "tables", "soak"
 
 
 def main() -> None:
