@@ -2,21 +2,24 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
 from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, write_model_files
 from elmo_tf.formats.options import check_version, version_for
 from elmo_tf.formats.stored_model import StoredModel
+from elmo_training.corpus import Corpus
 
 FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.h5"  # Not .hdf5: simple-elmo takes any such file for the weights.
+CORPUS, LOGS = "corpus", "logs"
 
 
 class Checkpoint(NamedTuple):
@@ -45,7 +48,7 @@ def remove_old_partial_files(folder: Path) -> None:
     for name in (CHECKPOINT, OPTIONS, VOCABULARY, WEIGHTS):
         for partial in folder.glob(f".{name}.*.partial"):
             partial.unlink()
-    for partial in folder.glob(".corpus.*.partial"):
+    for partial in folder.glob(f".{CORPUS}.*.partial"):
         shutil.rmtree(partial)
 
 
@@ -67,3 +70,34 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         ) from None
     check_version(settings.pop("format_version", None), FORMAT_VERSION, path)
     return Checkpoint(weights, progress, settings)
+
+
+def check_same_settings(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
+    if saved is not None:
+        for name, then, given in differences(saved.settings["fixed"], now):
+            raise InputError(
+                f"The run in {folder} has another {name}: {then}, not {given}. Resume it with its "
+                f"own command, or start a new run from it: --from {folder} with another --output."
+            )
+
+
+def differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    for name, value in now.items():
+        if not isinstance(value, dict):
+            if then[name] != value:
+                yield name, then[name], value
+        elif then[name].keys() != value.keys():  # Such as the parts of two variants.
+            yield name, " + ".join(then[name]), " + ".join(value)
+        else:
+            yield from ((f"{name}.{n}", a, b) for n, a, b in differences(then[name], value))
+
+
+def check_is_for_a_run(folder: Path) -> None:
+    """Refuses a folder that holds anything but a run, or the beginnings of one."""
+    if folder.is_dir() and not (folder / CHECKPOINT).exists():
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith(".") and not (path.name == CORPUS and Corpus.open(path)):
+                raise InputError(
+                    f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; "
+                    "to go on from a model in this one, add --from."
+                )

@@ -23,8 +23,10 @@ from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
 from elmo_training import corpus_checks
 from elmo_training.checkpoints import (
-    CHECKPOINT,
+    CORPUS,
     Checkpoint,
+    check_same_settings,
+    differences,
     read_checkpoint,
     remove_old_partial_files,
 )
@@ -32,7 +34,6 @@ from elmo_training.corpus import Corpus
 from elmo_training.initialization import Parent, initial_weights, open_parent, recipe_for
 from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
 
-CORPUS, LOGS = "corpus", "logs"
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
 _FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
@@ -97,10 +98,10 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
         "seed": recipe.seed,
         "batch size times devices": recipe.batch_size * devices,
     }
-    _check_same(fixed, saved, job.output)
+    check_same_settings(fixed, saved, job.output)
     vocabulary = _given_vocabulary(job, parent)
     if vocabulary:
-        _check_same({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
+        check_same_settings({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
     reading = dataclasses.replace(job.reading, tokenizer=tokenizer)
     with _suggesting_text_format(job, saved):
         dev = _dev_sentences(job, reading)
@@ -113,7 +114,7 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
         vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
         fixed["vocabulary"] = _vocabulary_summary(vocabulary)
         fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
-        _check_same(fixed, saved, job.output)
+        check_same_settings(fixed, saved, job.output)
     corpus = dataclasses.replace(corpus, folder=job.output / CORPUS)
 
     tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
@@ -122,7 +123,7 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
     if saved:
         weights, progress = saved.weights, saved.progress
         softmax_only = saved.settings["softmax_only_steps"]
-        for name, then, now in _differences(saved.settings["recipe"], recipe.model_dump()):
+        for name, then, now in differences(saved.settings["recipe"], recipe.model_dump()):
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
@@ -148,25 +149,11 @@ def make_plan(job: Job, devices: int, is_chief: bool = True) -> Plan:
 def _warn_if_unsuited(job: Job, plan: Plan, parent: Parent | None, devices: int) -> None:
     if corpus_checks.is_unsegmented(plan.corpus):
         return corpus_checks.warn_of_unsegmented_text()  # Until it is split, no count means much.
-    if (
-        parent
-        and parent.model.vocabulary
-        and parent.model.vocabulary.words == plan.vocabulary.words
-    ):
+    inherited = parent.model.vocabulary if parent else None
+    if inherited and inherited.words == plan.vocabulary.words:
         corpus_checks.warn_if_coverage_is_low(plan.coverage, str(job.parent), bool(job.vocab_file))
     if "batch_size" not in job.overrides and (job.config or "mini").lower() in BUILT_IN_CONFIGS:
         corpus_checks.warn_if_batch_is_too_large(plan.corpus, plan.recipe, devices)
-
-
-def check_is_for_a_run(folder: Path) -> None:
-    """Refuses a folder that holds anything but a run, or the beginnings of one."""
-    if folder.is_dir() and not (folder / CHECKPOINT).exists():
-        for path in sorted(folder.iterdir()):
-            if not path.name.startswith(".") and not (path.name == CORPUS and Corpus.open(path)):
-                raise InputError(
-                    f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; "
-                    "to go on from a model in this one, add --from."
-                )
 
 
 def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
@@ -178,15 +165,6 @@ def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
     return Parent(model, recipe_for(model, recipe), {})
-
-
-def _check_same(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
-    if saved is not None:
-        for name, then, given in _differences(saved.settings["fixed"], now):
-            raise InputError(
-                f"The run in {folder} has another {name}: {then}, not {given}. Resume it with its "
-                f"own command, or start a new run from it: --from {folder} with another --output."
-            )
 
 
 @contextlib.contextmanager
@@ -202,17 +180,6 @@ def _suggesting_text_format(job: Job, saved: Checkpoint | None) -> Iterator[None
             f"{error} If the run began by reading each line of these files as a sentence, resume "
             "it with --input-format text."
         ) from None
-
-
-def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    for name, value in now.items():
-        if not isinstance(value, dict):
-            if then[name] != value:
-                yield name, then[name], value
-        elif then[name].keys() != value.keys():  # Such as the parts of two variants.
-            yield name, " + ".join(then[name]), " + ".join(value)
-        else:
-            yield from ((f"{name}.{n}", a, b) for n, a, b in _differences(then[name], value))
 
 
 def _vocabulary_summary(vocabulary: Vocabulary) -> str:

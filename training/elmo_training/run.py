@@ -18,9 +18,9 @@ from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.formats.atomic import sole_writer
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_training.batches import batches
-from elmo_training.checkpoints import write_checkpoint
+from elmo_training.checkpoints import LOGS, check_is_for_a_run, write_checkpoint
 from elmo_training.devices import Devices
-from elmo_training.plan import LOGS, Job, Plan, check_is_for_a_run, make_plan
+from elmo_training.plan import Job, Plan, make_plan
 from elmo_training.report import Report
 from elmo_training.trainer import Trainer
 

@@ -28,11 +28,11 @@ def draw_senses(senses: Senses) -> Figure:
     plain: dict[str, Any] = {"parse_math": False, "usetex": False, "family": fonts}
     points, cluster = np.array(senses["points"]), np.array(senses["cluster"])
     figure = Figure(figsize=(10, max(5, len(senses["labels"]))), dpi=150, facecolor="white")
-    scatter, legend = (
+    plot, legend = (
         figure.add_axes((0.02, 0.03, 0.42, 0.85)),
         figure.add_axes((0.46, 0.03, 0.53, 0.85)),
     )
-    scatter.set_axis_off()
+    plot.set_axis_off()
     legend.set_axis_off()
     title = (
         f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, clustered by their vectors"
@@ -42,9 +42,9 @@ def draw_senses(senses: Senses) -> Figure:
     for index, label in enumerate(senses["labels"]):
         colour, members = _COLOURS[index], points[cluster == index]
         xs, ys = members.T
-        scatter.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
+        plot.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
         x, y = float(np.median(xs)), float(np.median(ys))
-        scatter.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
+        plot.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
         height = 1 - (index + 0.3) / len(senses["labels"])
         phrases = printable(", ".join(label["phrases"]))[:48]
         heading = f"{index + 1}  {phrases or 'no typical phrase'}  ({len(members):,})"
