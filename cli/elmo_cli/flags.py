@@ -63,10 +63,9 @@ def add_model_file_flags(parser: Parser) -> None:
     parser.add_argument("--vocab-file", metavar="FILE", help="a bilm-tf checkpoint's vocabulary")
 
 
-def add_tokenizer_flag(parser: Parser, dest: str = "tokenizer") -> None:
+def add_tokenizer_flag(parser: Parser) -> None:
     parser.add_argument(
         "--tokenizer",
-        dest=dest,
         type=str.lower,
         choices=["whitespace", "words", "prose", "characters"],
         help="how a line is split (default: the model's own, else whitespace)",
@@ -124,12 +123,12 @@ def _header(text: str) -> int:
 
 def read_options(flags: Flags, tokenizer: str | None = None) -> Any:
     """The flags as `ReadOptions`. `tokenizer` is the model's, which --tokenizer overrides."""
-    import dataclasses
+    from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
+    from elmo_tf.text.tokenizers import UntokenisedTextCheck
 
-    from elmo_tf.text.read_options import ReadOptions
-
-    given = {field.name: vars(flags).get(field.name) for field in dataclasses.fields(ReadOptions)}
-    given["tokenizer"] = given["tokenizer"] or tokenizer
+    given = {name: vars(flags).get(name) for name in FLAG_NAMES}
+    if not given["tokenizer"]:
+        given |= {"tokenizer": tokenizer, "text_check": UntokenisedTextCheck()}
     return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
 

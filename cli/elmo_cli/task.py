@@ -1,6 +1,5 @@
 """Train, evaluate, run or export a model of one of the paper's six tasks."""
 
-import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from elmo_cli.flags import (
     add_text_flags,
     add_vectors_encoding_flag,
     number,
-    read_options,
 )
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
@@ -102,7 +100,9 @@ def _add_settings(parser: Parser, settings: list[Any]) -> None:
 
 def _reading(flags: Flags) -> dict[str, Any]:
     """The flags about files, as keywords. Without --tokenizer, the task chooses one."""
-    return dataclasses.asdict(read_options(flags)) | {"tokenizer": flags.tokenizer}
+    from elmo_tf.text.read_options import FLAG_NAMES
+
+    return {name: vars(flags).get(name) for name in FLAG_NAMES}
 
 
 def run(flags: Flags) -> None:

@@ -61,7 +61,7 @@ def add_flags(parser: Parser) -> None:
     add("--devices", "--n-gpus", type=number(int, 1, 256), metavar="N", help="default: all GPUs")
     add("--n-train-tokens", metavar="N", help="ignored, since tokens are counted")
     add_text_flags(parser)
-    add_tokenizer_flag(parser, "elmo_tf.tokenizer")
+    add_tokenizer_flag(parser)
     add_precision_flag(parser, default=None)
     for names, option, kind, text in _OVERRIDES:
         metavar = "N" if kind in (int, float) else "NAME"
@@ -84,8 +84,10 @@ def run(flags: Flags) -> None:
     if not files:
         raise InputError("Name the files to train on.")
 
-    options = ["elmo_tf.tokenizer", "precision", "reset_state", *(row[1] for row in _OVERRIDES)]
+    options = ["precision", "reset_state", *(row[1] for row in _OVERRIDES)]
     overrides = {name: vars(flags)[name] for name in options if vars(flags)[name] is not None}
+    if flags.tokenizer:
+        overrides["elmo_tf.tokenizer"] = flags.tokenizer
     job = Job(
         files,
         local_path(flags.output),

@@ -26,7 +26,7 @@ def read_sentences(
         for place, key, text in documents
         for span in _sentences_in(text, language, place)
     )
-    sentences = tokenize(((place, span.text) for place, _, span in to_split), options.tokenizer)
+    sentences = tokenize(((place, span.text) for place, _, span in to_split), options)
     for tokens, (place, key, span) in zip(sentences, spans, strict=True):
         yield Record(key, place.number, span.text, tokens), (span.start, span.end)
 

@@ -1,6 +1,7 @@
 """What a user may say about a file. Every command passes these to the one reader."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from elmo_tf.text.tokenizers import Tokenizer
@@ -25,3 +26,8 @@ class ReadOptions:
     sheet: str | None = None  # Of a workbook: a name, or a number from 1.
     tag_scheme: Literal["io", "plain"] | None = None  # Whether bare tags such as PER mark spans.
     phrases: bool = False  # Whether a tree's subtrees are examples too.
+    # No flag: where the user chose no tokenizer, this looks at the text that `whitespace` splits.
+    text_check: Callable[[Sequence[str]], None] | None = None
+
+
+FLAG_NAMES = [field.name for field in dataclasses.fields(ReadOptions) if field.name != "text_check"]

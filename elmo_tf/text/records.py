@@ -54,7 +54,7 @@ def read_records(
 
 def records_of(source: Source, unique_keys: bool = True) -> Iterator[Record]:
     texts, to_split = itertools.tee(texts_of(source, unique_keys))
-    sentences = tokenize(((place, text) for place, _, text in to_split), source.options.tokenizer)
+    sentences = tokenize(((place, text) for place, _, text in to_split), source.options)
     joiner = "" if source.format == "fasta" else " "
     for tokens, (place, key, text) in zip(sentences, texts, strict=True):
         written = text.strip() if isinstance(text, str) else joiner.join(tokens)

@@ -10,7 +10,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.text.lines import FilePath, display_name, read_lines
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks
-from elmo_tf.text.tokenizers import Tokenizer, split
+from elmo_tf.text.tokenizers import split
 
 # A JSON document is read whole. SQuAD 2.0's training file is one line of 42 million characters.
 MAX_DOCUMENT_CHARACTERS = 500_000_000
@@ -95,14 +95,17 @@ def peek(items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]
 
 
 def tokenize(
-    texts: Iterable[tuple[Place, str | list[str]]], tokenizer: Tokenizer, allow_empty: bool = True
+    texts: Iterable[tuple[Place, str | list[str]]], options: ReadOptions, allow_empty: bool = True
 ) -> Iterator[list[str]]:
     """A string is split, and a list is taken as it is.
 
     Many are split in each call, because a call of the tokenizer costs more than a line.
     """
     for chunk in chunks(texts, 256, lambda pair: len(pair[1]), 100_000):
-        sentences = iter(split([text for _, text in chunk if isinstance(text, str)], tokenizer))
+        strings = [text for _, text in chunk if isinstance(text, str)]
+        if options.text_check and options.tokenizer == "whitespace":
+            options.text_check(strings)
+        sentences = iter(split(strings, options.tokenizer))
         for place, text in chunk:
             tokens = next(sentences) if isinstance(text, str) else text
             if not tokens and not allow_empty:

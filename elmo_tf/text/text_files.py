@@ -1,6 +1,5 @@
 """A corpus: several files that are read in one way."""
 
-import dataclasses
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import FilePath, display_name
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 from elmo_tf.text.records import Record, read_records
 from elmo_tf.text.source import format_of
 
@@ -56,10 +55,10 @@ class TextFiles:
         # Options left at their defaults add nothing, so a new one does not outdate stored corpora.
         options = self.options
         chosen = [
-            f"{field.name}={getattr(options, field.name)}"
-            for field in dataclasses.fields(options)
-            if field.name not in ("tokenizer", "encoding", "input_format")
-            and getattr(options, field.name) != field.default
+            f"{name}={getattr(options, name)}"
+            for name in FLAG_NAMES
+            if name not in ("tokenizer", "encoding", "input_format")
+            and getattr(options, name) != getattr(ReadOptions, name)
         ]
         digest = hashlib.sha256(" ".join([options.tokenizer, options.encoding, *chosen]).encode())
         for path in self.paths:

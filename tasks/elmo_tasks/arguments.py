@@ -13,12 +13,12 @@ from typing import Any
 import pydantic
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
 Source = str | os.PathLike | Iterable[Any]
 
-READING_KEYWORDS = [field.name for field in dataclasses.fields(ReadOptions)]
+READING_KEYWORDS = FLAG_NAMES
 # The parts of an example that is a tuple. The last is left out of one that is to be predicted for.
 _PARTS = {
     "tagging": ("tokens", "tags"),

@@ -165,3 +165,12 @@ def test_convert_and_info(cli, tmp_path, scoring_model):
         "8 words",
         "words",
     )
+
+
+def test_untokenised_files_warn_once_unless_a_tokenizer_is_named(cli, tmp_path):
+    (tmp_path / "prose.txt").write_text("The bank rose, and fell.\n" * 300)
+    files = [tmp_path / "prose.txt"] * 2
+    command = "vectors", "counts", *files, "--dim", 2, "--output", tmp_path / "vectors.txt"
+    assert cli(*command).err.count("--tokenizer prose") == 1
+    for tokenizer in ("prose", "whitespace"):
+        assert "warning" not in cli(*command, "--tokenizer", tokenizer).err

@@ -21,7 +21,7 @@ def read(path: FilePath, options: ReadOptions) -> list[Labelled]:
     rows = at_least_one(read_columns(source, [text_column(source), label]), path)
     check_spellings((row.place, row.cells[1]) for row in rows)
     texts = ((row.place, row.cells[0]) for row in rows)
-    sentences = tokenize(texts, options.tokenizer, allow_empty=False)
+    sentences = tokenize(texts, options, allow_empty=False)
     return [Labelled(tokens, row.cells[1]) for tokens, row in zip(sentences, rows, strict=True)]
 
 

@@ -56,7 +56,7 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Docume
 def _document(name: str, lines: list[Line], options: ReadOptions) -> Document:
     texts = (sentence for line in lines for sentence in _sentences(line))
     sentences, length = [], 0
-    for tokens in filter(None, tokenize(texts, options.tokenizer)):
+    for tokens in filter(None, tokenize(texts, options)):
         sentences.append(tokens)
         length += len(tokens)
         check_length(length, lines[0].place)

@@ -70,5 +70,5 @@ def _pairs(
 ) -> Iterator[tuple[TableRow, Pair]]:
     rows, to_split = itertools.tee(rows)
     texts = ((row.place, text) for row in to_split for text in row.cells[:2])
-    sentences = tokenize(texts, options.tokenizer, allow_empty)
+    sentences = tokenize(texts, options, allow_empty)
     return ((row, Pair(next(sentences), next(sentences))) for row in rows)

@@ -108,10 +108,10 @@ def _questions(
     entries: list[_Entry], options: ReadOptions, allow_empty: bool
 ) -> Iterator[Question]:
     contexts = {entry.context: (entry.place, entry.context) for entry in reversed(entries)}
-    words = tokenize(contexts.values(), options.tokenizer, allow_empty)
+    words = tokenize(contexts.values(), options, allow_empty)
     passages = {text: locate(text, tokens) for text, tokens in zip(contexts, words, strict=True)}
     asked = ((place, member(fields, "question", str, place)) for place, _, fields in entries)
-    for number, tokens in enumerate(tokenize(asked, options.tokenizer, allow_empty)):
+    for number, tokens in enumerate(tokenize(asked, options, allow_empty)):
         place, context, fields = entries[number]
         key = fields.get(_id_field(options), None if options.id_column else number)
         key = cell_text(key) if type(key) in (int, float) else key

@@ -84,7 +84,7 @@ def _tags(sentence: Sentence, column: int) -> list[str]:
 
 def _requested(row: TableRow, options: ReadOptions) -> Propositions:
     place, _, (text, positions) = row
-    [tokens] = tokenize([(place, text)], options.tokenizer)
+    [tokens] = tokenize([(place, text)], options)
     if positions is None:
         return Propositions(tokens)
     for position in positions:
