@@ -25,7 +25,8 @@ def cell_text(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def read_worksheet(source: Source) -> Iterator[Row]:
+def read_worksheets(source: Source) -> dict[str, list[Row]]:
+    """By name: the sheet that the user chose, or else each visible one that holds anything."""
     import python_calamine as calamine
 
     with _opened(source, "a workbook", calamine.CalamineError, zipfile.BadZipFile) as file:
@@ -38,7 +39,7 @@ def read_worksheet(source: Source) -> Iterator[Row]:
             )
         file.seek(0)
         workbook = calamine.CalamineWorkbook.from_filelike(file)
-        names, chosen = workbook.sheet_names, source.options.sheet
+        names, chosen = workbook.sheet_names, str(source.options.sheet or "")
         if chosen in names:  # Sheets are often named by year.
             wanted = [chosen]
         elif chosen:
@@ -49,16 +50,21 @@ def read_worksheet(source: Source) -> Iterator[Row]:
                 for sheet in workbook.sheets_metadata
                 if sheet.visible == calamine.SheetVisibleEnum.Visible
                 and sheet.typ == calamine.SheetTypeEnum.WorkSheet
-                and workbook.get_sheet_by_name(sheet.name).height
             ]
-        if len(wanted) > 1 or (chosen and not wanted):
+        if not wanted:
             raise InputError(
                 f"{source.name} has the sheets {names!r:.200}. Choose one with --sheet."
             )
         # With the empty area, so that rows and columns have the numbers that the user sees.
-        rows = workbook.get_sheet_by_name(wanted[0]).to_python(False) if wanted else []
-    for number, values in enumerate(rows, 1):
-        yield Row(Place(source.name, number, "row"), [cell_text(value) for value in values])
+        sheets = {name: workbook.get_sheet_by_name(name).to_python(False) for name in wanted}
+    return {
+        name: [
+            Row(Place(source.name, number, "row"), list(map(cell_text, values)))
+            for number, values in enumerate(rows, 1)
+        ]
+        for name, rows in sheets.items()
+        if rows
+    }
 
 
 def read_parquet(

@@ -139,7 +139,7 @@ def _column_rows(source: Source) -> Iterator[Row | str]:
             )
         if '"' in text and quoting != "none":
             cells = [_unquoted(cell, Line(place, text), quoting) for cell in cells]
-        yield Row(place, cells)
+        yield Row(place, cells if any(cells) else [])
 
 
 def _layout(head: list[Line]) -> _Layout:
@@ -224,6 +224,8 @@ def _check_are_tokens(cells: list[str], position: int, first: Row | str, source:
             f"{place}: the tags seem to be in column {position + 1}. Give the columns' numbers "
             "with --text-column and --label-column."
         )
+    if all(map(QUOTED.fullmatch, cells)):
+        raise InputError(f"{place} has quotes around its tags or tokens. Pass --quoting csv.")
     if 2 * sum(bool(_MORE_THAN_A_TOKEN.search(cell)) for cell in cells) > len(cells):
         raise InputError(
             f"{place}: most lines begin with more than a token, as in {cells[0][:40]!r}. Put each "

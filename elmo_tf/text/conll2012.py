@@ -20,7 +20,7 @@ _BOUNDARY = re.compile(r"(?i)\s*#\s*(begin|end) document")
 
 def is_conll2012(source: Source) -> bool:
     """By its first line or, where that was cut off, by OntoNotes' names."""
-    if format_of(source.path) in ("csv", "excel"):
+    if {source.format, format_of(source.path)} & {"csv", "excel"}:
         return False
     return bool(_BOUNDARY.match(source.first_text())) or "gold_conll" in source.name
 

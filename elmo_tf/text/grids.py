@@ -2,11 +2,12 @@
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from elmo_tf.errors import InputError
-from elmo_tf.text.binary_tables import read_worksheet
+from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.text.binary_tables import read_worksheets
 from elmo_tf.text.columns import Column
 from elmo_tf.text.delimited import ONE_COLUMN, SEPARATORS, split_loosely, split_rows
 from elmo_tf.text.source import Row, Source, peek
@@ -29,7 +30,7 @@ def read_grid(source: Source, columns: Sequence[Column]) -> tuple[Iterator[Row],
     options = source.options
     count = max(ROWS_TO_HEADER, options.header or 0)
     if source.format == "excel":
-        head, rows = peek(read_worksheet(source), count)
+        head, rows = peek(_worksheet(source, columns, count), count)
         start, fit = _first_row([row for row in head if filled_width(row.cells)], columns, source)
         rows = itertools.dropwhile(lambda row: row.place.number < start, rows)
     else:
@@ -51,6 +52,23 @@ def filled_width(cells: Sequence[str]) -> int:
     while width and not cells[width - 1].strip():
         width -= 1
     return width
+
+
+def _worksheet(source: Source, columns: Sequence[Column], count: int) -> list[Row]:
+    """Of several sheets, the only one that has the columns. Another may hold notes."""
+    sheets = read_worksheets(source)
+    if len(sheets) < 2:
+        return next(iter(sheets.values()), [])
+    fitting = [
+        name
+        for name, rows in sheets.items()
+        if any(column.is_named_by(row.cells) for row in rows[:count] for column in columns)
+    ]
+    problem = f"{source.name} has the sheets {list(sheets)!r:.200}"
+    if len(fitting) != 1:
+        raise InputError(f"{problem}. Choose one with --sheet.")
+    warnings.warn(f"{problem}. Only {fitting[0]!r} is read; --sheet chooses.", ElmoWarning, 2)
+    return sheets[fitting[0]]
 
 
 def _separator(source: Source, columns: Sequence[Column], count: int) -> tuple[str, int, _Fit]:

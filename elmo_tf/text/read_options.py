@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from elmo_tf.errors import InputError
 from elmo_tf.text.tokenizers import Tokenizer
 
 
@@ -26,6 +27,17 @@ class ReadOptions:
     sheet: str | None = None  # Of a workbook: a name, or a number from 1.
     tag_scheme: Literal["io", "plain"] | None = None  # Whether bare tags such as PER mark spans.
     phrases: bool = False  # Whether a tree's subtrees are examples too.
+
+    def __post_init__(self) -> None:
+        """Python callers reach these without the command's checks."""
+        if self.header is not None and not (isinstance(self.header, int) and self.header >= 0):
+            raise InputError(
+                f"header is a line's number from 1, or 0 for none, not {self.header!r}."
+            )
+        for name, known in [("quoting", ("csv", "none")), ("tag_scheme", ("io", "plain"))]:
+            if (value := getattr(self, name)) not in (None, *known):
+                raise InputError(f"{name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
+
     # No flag: where the user chose no tokenizer, this looks at the text that `whitespace` splits.
     text_check: Callable[[Sequence[str]], None] | None = None
 

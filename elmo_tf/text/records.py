@@ -83,14 +83,21 @@ def looks_like(source: Source) -> str | None:
         return kind
     if head and starts_json(head[0]):
         return "jsonl" if head[0].endswith("}") else "json"
-    for separator in SEPARATORS:
-        rows = [split_loosely(line.text, separator) for line in source.head(8)]
-        for header, below in itertools.pairwise(rows[:5]):
-            names = [cell.strip().lower() for cell in header]
-            is_header = _HEADER_NAMES.intersection(names) and max(map(len, names)) < 30
-            if is_header and 1 < len(header) == len(below) and ", " not in head[rows.index(header)]:
+    for line, below in itertools.pairwise(head[:5]):
+        for separator in SEPARATORS:
+            if _is_header(line, below, separator):
                 return "tsv" if separator == "\t" else "csv"
     return None
+
+
+def _is_header(line: str, below: str, separator: str) -> bool:
+    names = [cell.strip().lower() for cell in split_loosely(line, separator)]
+    # In prose, such as "Well, text, she said", a space follows each comma, and a phrase too.
+    most_words = 1 if f"{separator} " in line else 4
+    if len(names) < 2 or any(len(name.split()) > most_words for name in names):
+        return False
+    known = len(_HEADER_NAMES.intersection(names))
+    return known > 1 or (known == 1 and len(split_loosely(below, separator)) == len(names))
 
 
 def texts_of(source: Source, unique_keys: bool = True) -> Texts:

@@ -168,12 +168,11 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
             f"{place} may be a header: {first!r:.100}. Pass --header {place.number} if it is, or "
             "--header none if it is not."
         )
-    needed = filled_width(first) if has_header else 1 + max(n or 0 for n in positions)
     names = [cell.strip() for cell in first] if has_header else None
     warned = False
     for place, cells in rows:
         if len(cells) != len(first):
-            _check_width(Row(place, cells), first, needed)
+            _check_width(Row(place, cells), first)
         written = cells + [""] * (len(first) - len(cells))
         cells = [cell.strip() for cell in written]
         if cells == names:  # Joined files repeat it. It is no example, but it may be a text.
@@ -190,10 +189,10 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
         yield place, [None if position is None else row[position] for position, row in chosen]
 
 
-def _check_width(row: Row, first: list[str], needed: int) -> None:
+def _check_width(row: Row, first: list[str]) -> None:
     """Only empty cells may be missing or extra. Any other difference shifts the columns."""
-    count = len(row.cells)
-    if count < needed or (count > len(first) and filled_width(row.cells) > filled_width(first)):
+    count, needed = len(row.cells), filled_width(first)
+    if count < needed or (count > len(first) and filled_width(row.cells) > needed):
         raise InputError(
             f"{row.place} has {count} columns, and the first row has {len(first)}. A text that "
             "holds the separator or a line break needs double quotes around it (--quoting csv)."

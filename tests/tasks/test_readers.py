@@ -150,6 +150,7 @@ def test_other_tags_and_columns(read):
     assert read(tagging.read, "a b\tB\nc\tI\n") == [Tagged(["a b", "c"], ["B-span", "I-span"])]
 
 
+@pytest.mark.filterwarnings("ignore:.*equals the header")
 @pytest.mark.parametrize(
     "text",
     [
@@ -343,6 +344,27 @@ def test_raw_predicates(read):
     assert read(srl.read_raw, text) == [Propositions(["Go", "!"], {0: []}), Propositions(["a b"])]
     with pytest.raises(InputError, match="line 1: there is no token 2"):
         read(srl.read_raw, json_lines({"text": "Go!", "predicates": [2]}))
+
+
+@pytest.mark.parametrize("reader", [tagging, classification, entailment, qa, srl, coref])
+def test_every_task_keeps_each_row_under_its_id(reader, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text(
+        "nr;text;premise;hypothesis;context;question\n007;a;a;b;c;d\n8;;;;;\n9;e;;f;g;\n"
+    )
+    for options, keys in [({"id_column": "nr"}, ["007", "8", "9"]), ({}, ["0", "1", "2"])]:
+        assert [key for key, _ in reader.read_raw(path, ReadOptions(**options))] == keys
+
+
+def test_pairs_in_columns_of_other_names(read):
+    pairs = read(entailment.read_raw, "a,b\nA,B\n", "a.csv", text_column="b, a")
+    assert pairs == [Pair(["B"], ["A"])]
+
+
+def test_an_answer_that_is_not_in_its_context_is_left_out(read):
+    with pytest.warns(ElmoWarning, match="'Rome' is not in its context.*left out: 1"):
+        [question] = read(qa.read, squad(asked("Rome", 21), asked("York", 21)))
+    assert question.answers == ["York"]
 
 
 def test_raw_documents(read):

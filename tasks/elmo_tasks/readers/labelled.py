@@ -24,7 +24,10 @@ def check_spellings(labels: Iterable[tuple[Place, str]]) -> None:
         plain = unicodedata.normalize("NFKC", label).lower().removesuffix(".0").rstrip(".")
         earlier = spellings.setdefault(plain, label)
         if label != earlier:
+            # An accent may be a character of its own, which looks no different.
+            look_alike = len({unicodedata.normalize("NFC", one) for one in (label, earlier)}) == 1
+            shown = ascii if look_alike else repr
             raise InputError(
-                f"{place}: the label {label[:40]!r} is {earlier[:40]!r} in an earlier row. "
-                "Spell each label one way."
+                f"{place}: the label {shown(label[:40])} is {shown(earlier[:40])} in an earlier "
+                "row. Spell each label one way."
             )

@@ -136,6 +136,17 @@ def test_one_column(read):
     assert len(read("a.csv", "id,text\n1,a\n", input_format="text")) == 2
 
 
+def test_a_text_is_never_cut_at_a_bare_comma(read):
+    with pytest.raises(InputError, match="line 2 has 1 columns"):
+        read("a.csv", "good, fun\nbad\n", header=0, text_column="1")
+
+
+@pytest.mark.parametrize("name", ["header", "quoting", "tag_scheme", "input_format"])
+def test_a_wrong_option_is_named(read, name):
+    with pytest.raises(InputError, match="not 'yes'"):
+        read("a.csv", "text\na\n", **{name: "yes"})
+
+
 def test_a_cell_may_be_longer_than_csv_allows_by_default(read):
     text = "a\n" * 100_000 + "b"
     assert read("a.csv", saved("csv", [("1", text)])) == [("0", text)]
@@ -158,6 +169,7 @@ def test_quotes_in_tsv(read):
         ("a.csv", "a\nb\n", "--header none", {"header": 0}),
         ("a.csv", 'text\n"No" he said\nb\n', "line 2 .*--quoting none", {"quoting": "none"}),
         ("a.txt", "id;text\n1;a\n2;b\n", "--input-format csv", {"input_format": "csv"}),
+        ("a.txt", 'id, text\n1, "a\nb"\n2, c', "--input-format csv", {"input_format": "csv"}),
         ("a.txt", saved("jsonl", TWO), "--input-format jsonl", {"input_format": "jsonl"}),
         ("a.txt", saved("json", TWO), "--input-format json,", {"input_format": "json"}),
         ("a.txt", saved("parquet", TWO), "--input-format", {"input_format": "parquet"}),
@@ -166,7 +178,7 @@ def test_quotes_in_tsv(read):
         ("a.csv", "token,tag\na,O\n,\nb,O\n", "--input-format", {"input_format": "conll"}),
         ("a.xlsx", workbook(a=[["text"]], b=[["text"], ["a"], [2]]), "--sheet", {"sheet": "B"}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remedy):
     with pytest.raises(InputError, match=message):
@@ -206,6 +218,21 @@ def test_a_workbook_with_a_title_and_an_empty_sheet(read, tmp_path, monkeypatch)
     monkeypatch.setattr(binary_tables, "MAX_WORKBOOK_BYTES", len(content))
     with pytest.raises(InputError, match="unpacks to over"):
         read("a.xlsx", content)
+
+
+def test_a_sheet_of_notes_is_passed_over(read):
+    content = workbook(notes=[["Made in May"]], reviews=[("id", "text"), *TWO])
+    with pytest.warns(ElmoWarning, match="Only 'reviews' is read"):
+        assert read("a.xlsx", content, id_column="id") == TWO
+    with pytest.raises(InputError, match="'notes', 'reviews'"):
+        read("a.xlsx", content, sheet="3")
+
+
+def test_quotes_around_every_token(read):
+    content = '"a"\t"O"\n""\t""\n"b"\t"O"\n'
+    with pytest.raises(InputError, match="--quoting csv"):
+        read("a.conll", content)
+    assert read("a.conll", content, quoting="csv") == [("0", "a"), ("1", "b")]
 
 
 def test_sentences_of_conll_keep_their_ids(read):
