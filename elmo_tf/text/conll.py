@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,15 +9,20 @@ import conllu.parser
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.columns import TAG_NAMES, TOKEN_NAMES, Column
-from elmo_tf.text.delimited import QUOTED, QUOTING_REMEDY
-from elmo_tf.text.grids import filled_width, read_grid
+from elmo_tf.text.conll_rows import (
+    LINES_TO_JUDGE,
+    WORD_ID,
+    are_numbered,
+    column_rows,
+    conllu_rows,
+    spreadsheet_rows,
+)
+from elmo_tf.text.delimited import QUOTED
+from elmo_tf.text.grids import read_grid
 from elmo_tf.text.source import Line, Row, Source, check_length, format_of, peek
 
 CONLLU_COLUMNS = list(conllu.parser.DEFAULT_FIELDS)
 
-_LINES_TO_JUDGE = 5000
-_WORD_ID = re.compile(r"[0-9]{1,9}([-.][0-9]+)?")
-_GAP = re.compile(r"\t| {2,}")
 _MORE_THAN_A_TOKEN = re.compile(r" |.(###|[/_|])[A-Z][A-Z$-]{0,9}$")  # A phrase, or `owls/NNS`.
 _SENTENCE_NUMBER = Column(("sentence_id sent_id sentence#",))
 
@@ -53,12 +57,6 @@ class TokenTable(NamedTuple):
         return None
 
 
-class _Layout(NamedTuple):
-    width: int
-    numbered: bool  # Whether the first column counts the sentence's words.
-    tabbed: bool
-
-
 def read_token_table(source: Source) -> TokenTable:
     options = source.options
     wanted = [
@@ -67,7 +65,7 @@ def read_token_table(source: Source) -> TokenTable:
     ]
     if _is_spreadsheet(source):
         grid, has_header = read_grid(source, wanted)
-        return _with_names(_padded(grid), has_header, source)
+        return _with_names(spreadsheet_rows(grid), has_header, source)
     source.lines = (
         Line(place, "" if text.lstrip()[:10].upper() == "-DOCSTART-" else text)
         for place, text in source.lines
@@ -77,21 +75,14 @@ def read_token_table(source: Source) -> TokenTable:
     if source.format == "conllu" or declared[0] == "global.columns":
         own = (declared[1] or "").lower().split() if declared[0] == "global.columns" else []
         names = own or CONLLU_COLUMNS
-        sentences = _sentences(_conllu_rows(source.lines, names), names[0] == "id")
+        sentences = _sentences(conllu_rows(source.lines, names), names[0] == "id")
         return TokenTable(names, True, sentences, _token_position(names, source))
-    head, rows = peek(_column_rows(source), _LINES_TO_JUDGE)
+    head, rows = peek(column_rows(source), LINES_TO_JUDGE)
     first = next((row.cells for row in head if isinstance(row, Row) and row.cells), [])
     has_header = all(column.is_named_by(first) for column in wanted) or any(
         column.is_named_by(first) for column in wanted if column.chosen and not column.number
     )
     return _with_names(rows, has_header if options.header is None else options.header > 0, source)
-
-
-def conll_cells(text: str) -> list[str]:
-    """Splits at tabs, so that a word may hold a space, or at spaces where there is no tab."""
-    text = text.strip(" \t")
-    cells = (cell.strip(" ") for cell in (_GAP.split(text) if "\t" in text else text.split(" ")))
-    return [cell for cell in cells if cell]
 
 
 def _is_spreadsheet(source: Source) -> bool:
@@ -101,97 +92,12 @@ def _is_spreadsheet(source: Source) -> bool:
     return source.format in ("csv", "excel")
 
 
-# Below, a file is a stream of comments and rows, in which a row of no cells ends a sentence.
-
-
-def _conllu_rows(lines: Iterable[Line], names: list[str]) -> Iterator[Row | str]:
-    """Columns past the named ones, which some treebanks add, may vary in number."""
-    form = names.index("form") if "form" in names else 0
-    for place, text in lines:
-        text = text.strip()
-        cells = [cell.strip() for cell in text.split("\t")] if text else []
-        if text.startswith("#") and (names[0] == "id" or len(cells) < len(names)):
-            yield text
-        elif not cells or (len(cells) >= len(names) and cells[form]):
-            yield Row(place, cells)
-        else:
-            raise InputError(
-                f"{place} is not CoNLL-U, which has {len(names)} columns between tabs: "
-                f"{text[:40]!r}. For other columns of tokens, pass --input-format conll."
-            )
-
-
-def _column_rows(source: Source) -> Iterator[Row | str]:
-    head, quoting = source.head(_LINES_TO_JUDGE), source.options.quoting
-    layout = _layout(head)
-    cells = [cell for line in head for cell in conll_cells(line.text)]
-    if not quoting and any(cell[0] == '"' and not QUOTED.fullmatch(cell) for cell in cells):
-        quoting = "none"  # No spreadsheet would have left this quote bare.
-    for place, text in source.lines:
-        cells = conll_cells(text) if text.strip() else []
-        if cells and _is_comment(text, cells, layout):
-            yield text
-            continue
-        if cells and len(cells) != layout.width:
-            raise InputError(
-                f"{place} has {len(cells)} columns where other lines have {layout.width}: "
-                f"{text[:40]!r}. Each line is a token with its tag, or blank after a sentence."
-            )
-        if '"' in text and quoting != "none":
-            cells = [_unquoted(cell, Line(place, text), quoting) for cell in cells]
-        yield Row(place, cells if any(cells) else [])
-
-
-def _layout(head: list[Line]) -> _Layout:
-    """What most lines look like, so that an error names the odd one out."""
-    sample = [line.text for line in head if not line.text.lstrip().startswith("#")]
-    rows = [conll_cells(text) for text in sample or [line.text for line in head]]
-    width = max(Counter(map(len, rows)).most_common(1), default=(0, 0))[0]
-    tabs = sum("\t" in text.strip() for text in sample)
-    return _Layout(width, _are_numbered(rows), 2 * tabs > len(rows))
-
-
-def _are_numbered(rows: list[list[str]]) -> bool:
-    numbers = sum(len(cells) > 2 and bool(_WORD_ID.fullmatch(cells[0])) for cells in rows)
-    slack = 0.1 * len(rows) + (len(rows) > 2)  # For mistakes and a header.
-    return numbers > 0 and numbers >= len(rows) - slack
-
-
-def _is_comment(text: str, cells: list[str], layout: _Layout) -> bool:
-    if layout.numbered:
-        return cells[0].startswith("#")
-    # In tweets "#" and "#this" are tokens, so a comment must not look like a row.
-    unlike_a_row = len(cells) != layout.width or (layout.tabbed and "\t" not in text.rstrip())
-    return text.startswith("# ") and (unlike_a_row or "=" in text)
-
-
-def _unquoted(cell: str, line: Line, quoting: str | None) -> str:
-    inside = QUOTED.fullmatch(cell)
-    if inside and quoting:
-        return inside[1].replace('""', '"')
-    if inside and re.search('[",;]', inside[1]):  # What spreadsheets put quotes around.
-        raise InputError(f"{line.place}: {cell[:40]} may be a quoted cell. {QUOTING_REMEDY}")
-    return cell
-
-
-def _padded(rows: Iterable[Row]) -> Iterator[Row | str]:
-    """A spreadsheet's rows, all as wide as its first."""
-    width = 0
-    for place, cells in rows:
-        filled = filled_width(cells)
-        width = width or filled
-        if filled > width:
-            raise InputError(f"{place} has {filled} columns, and the first row has {width}.")
-        cells = [cell.strip() for cell in cells[:filled]]
-        yield Row(place, cells + [""] * (width - filled) if filled else [])
-
-
 def _with_names(rows: Iterator[Row | str], has_header: bool, source: Source) -> TokenTable:
-    head, rows = peek(rows, _LINES_TO_JUDGE)
+    head, rows = peek(rows, LINES_TO_JUDGE)
     sample = [row.cells for row in head if isinstance(row, Row) and row.cells]
     if not sample:
         return TokenTable(["token", "tag"], False, iter([]), 0)
-    names, numbered = sample[0], _are_numbered(sample)
+    names, numbered = sample[0], are_numbered(sample)
     if has_header:
         # Joined files repeat the header.
         rows = (row for row in rows if isinstance(row, str) or row.cells != sample[0])
@@ -263,7 +169,7 @@ def _is_next_word(row: Row, words: list[Row]) -> bool:
     expected = int(words[-1].cells[0]) + 1 if words else int(number != "0")
     if number == str(expected):
         return True
-    if _WORD_ID.fullmatch(number) and not number.isdigit():
+    if WORD_ID.fullmatch(number) and not number.isdigit():
         return False
     raise InputError(
         f"{row.place}: expected word {expected}, found {number[:40]!r}. One blank line ends each "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.conll import conll_cells
+from elmo_tf.text.conll_rows import conll_cells
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.source import Line, Row, Source, check_length, format_of

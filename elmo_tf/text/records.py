@@ -19,9 +19,9 @@ from elmo_tf.text.tables import FASTTEXT_LABEL, read_columns, text_column
 
 _SIGNS = {
     "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}(\t.*)?$|\A# *global\.columns *="),
-    "conll": re.compile(
+    "conll": re.compile(  # By its first line, or by a span's tag at the end of every line.
         r"(?i:\A(-DOCSTART-|#begin document))"
-        r"|\A(?=[^\0]*\s[BI]-)(#.*\n|\S+([\t ]\S+){0,3}[\t ](O|[BIES]-\S+)\n){2,}\Z"
+        r"|\A(?=[^\0]*\s[BI]-)(?>#.*\n|\S+([\t ]\S+){0,3}[\t ](O|[BIES]-\S+)\n){2,}\Z"
     ),
     # Mail quotes with '>' too, so past the first line only capitals or a long run will do.
     "fasta": re.compile(r"(?m)\A>.*\n[A-Za-z*-]+$|^>\S.*\n([A-Z*-]{5}[A-Z *-]*|[a-z*-]{25,})$"),
