@@ -90,7 +90,7 @@ def test_ids_in_the_table_of_scores_stay_text(cli, scoring_model):
         "'-5",
         "a_b",
         "..",
-        "sentence_to_index",
+        "sentence_to_index#2",
         "total",
     ]
 
