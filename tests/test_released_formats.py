@@ -11,7 +11,8 @@ import tensorflow as tf
 import elmo_tf
 from elmo_cli.task import TASKS
 from elmo_paper.reproduce.results import read_result
-from elmo_serving.versions import Servable
+from elmo_serving import Client
+from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
@@ -79,9 +80,31 @@ def test_task_folder_1(task, tasks):
     assert_close(model.objective(batch, model(batch)), losses[task])
 
 
-def test_task_export_1(tasks):
-    signature = Servable(1, tasks / "export" / "1").signatures["serving_default"]
-    assert signature(text=tf.constant(["Bo loves Rome ."]))["label"] == [b"good"]
+def test_task_export_1_gives_what_it_holds(tasks, cli, tmp_path):
+    server = Server(tasks / "export", port=0)
+    try:
+        signature = server.versions.current.signatures["serving_default"]
+        assert signature(text=tf.constant(["Bo loves Rome ."]))["label"] == [b"good"]
+        (record,) = Client(server.address).predict(["Bo loves Rome."])
+        (tmp_path / "in.txt").write_text("Bo loves Rome.")
+        flags = "--server", server.address, "--output-format", "tsv"
+        table = cli("task", "predict", tmp_path / "in.txt", *flags).out
+    finally:
+        server.stop()
+    assert 0.5 < record.pop("probability") <= 1
+    assert record == {"key": "0", "label": "good", "tokens": ["Bo", "loves", "Rome."]}
+    assert [line.split("\t")[1] for line in table.splitlines()] == ["label", "good"]
+
+
+def test_keras_export_1(tmp_path):
+    with tarfile.open(RELEASED / "keras-export-1.tar.gz") as archive:
+        archive.extractall(tmp_path / "1", filter="data")
+    server = Server(tmp_path, port=0)
+    try:
+        vectors = Client(server.address).predict([" ".join(tokens) for tokens in SENTENCES[:2]])
+    finally:
+        server.stop()
+    assert_close(vectors, [mix.mean(axis=0) for mix in MIXES[:2]])
 
 
 def test_experiment_result_1():

@@ -1,4 +1,4 @@
-"""Write a model as the next version of a SavedModel, for TF-Serving and TF Hub paths."""
+"""Write a biLM, or a .keras model around one, as the next version of a SavedModel to serve."""
 
 from elmo_cli.flags import (
     Flags,
@@ -6,6 +6,7 @@ from elmo_cli.flags import (
     add_model_flags,
     add_precision_flag,
     add_tokenizer_flag,
+    model_files,
     number,
     open_stored_model,
 )
@@ -22,9 +23,8 @@ def add_flags(parser: Parser) -> None:
     add(
         "--max-tokens",
         type=number(int, 1),
-        default=DEFAULT_MAX_TOKENS,
         metavar="N",
-        help="of a row (default: %(default)s)",
+        help=f"longer rows are cut (default: {DEFAULT_MAX_TOKENS}; for a .keras model, none is)",
     )
     add(
         "--archive",
@@ -38,10 +38,13 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_serving import export
+    from elmo_tf.formats.handles import is_keras_file
 
+    is_whole_model = is_keras_file(flags.model) and not any(model_files(flags).values())
     version = export(
-        open_stored_model(flags),
+        flags.model if is_whole_model else open_stored_model(flags),
         flags.base_dir,
+        tokenizer=flags.tokenizer,
         precision=flags.precision,
         raw_text=flags.raw_text,
         max_tokens=flags.max_tokens,

@@ -44,7 +44,10 @@ def add_flags(parser: Parser) -> None:
         name, text = function.__name__.removeprefix("_"), function.__doc__
         subparser = actions.add_parser(name, help=text, description=text)
         subparser.set_defaults(action=function)
-        if function is not _train:
+        if function is _predict:
+            text = "a trained task; with --server it may be left out"
+            subparser.add_argument("folder", nargs="?", metavar="DIR", help=text)
+        elif function is not _train:
             subparser.add_argument("folder", type=Path, metavar="DIR", help="a trained task")
         if function is not _export:
             add_text_flags(subparser, labels=True)
@@ -80,6 +83,8 @@ def add_flags(parser: Parser) -> None:
     )
     formats = ["jsonl", "csv", "tsv", "parquet"]
     add("--output-format", type=str.lower, choices=formats, help="default: by name")
+    add("--server", metavar="HOST:PORT", help="ask a server that has the task's export")
+    add("--model-name", default="elmo", help="the model's name on the server (default: elmo)")
     add = action(_export).add_argument
     add("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
     add(
@@ -134,12 +139,23 @@ def _predict(flags: Flags) -> None:
     """Write a prediction for each record of raw text, under its key."""
     import elmo_tasks
     from elmo_tasks.results import prediction_format, write_predictions
+    from elmo_tasks.served import ServedTask
+    from elmo_tf.errors import InputError
     from elmo_tf.formats.paths import checked_output
 
+    if not (flags.folder or flags.server):
+        raise InputError("Name a trained task's folder, or a server with --server.")
+    if flags.server and flags.folder and flags.output == "-" and not Path(flags.folder).is_dir():
+        # DIR was left out, so the paths are INPUT and OUTPUT.
+        flags.folder, flags.input, flags.output = None, flags.folder, flags.input
     if flags.output != "-":
         checked_output(flags.output, [flags.input])
     output_format = prediction_format(flags.output, flags.output_format)
-    trained = elmo_tasks.load(flags.folder)
+    trained = (
+        ServedTask(flags.server, flags.model_name, flags.folder and Path(flags.folder))
+        if flags.server
+        else elmo_tasks.load(flags.folder)
+    )
     predictions = trained.predict_iter(flags.input, **_reading(flags))
     write_predictions(predictions, trained.task, trained.labels, flags.output, output_format)
 

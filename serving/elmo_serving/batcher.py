@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_serving.limits import MAX_POSITIONS, MAX_ROWS, MAX_WAITING_REQUESTS
+from elmo_serving.tf_serving import MAX_BATCH_SIZE
 from elmo_serving.validation import Arrays, Call, Refusal
 
 # Waiting for more calls may take this share of the last batch's time, up to a limit.
@@ -52,7 +53,7 @@ class Batcher:
             # Callers who were just answered are likely to call again; a lone caller never waits.
             expected, self._running = self._running + len(self._waiting), 0
             self._changed.wait_for(lambda: self._waiting or self._closed)
-            self._changed.wait_for(lambda: len(self._waiting) >= expected, patience)
+            self._changed.wait_for(lambda: self._all_have_come(expected), patience)
             batch: list[Call] = []
             for call in self._waiting:
                 if not batch or _fits(call, batch):
@@ -60,6 +61,12 @@ class Batcher:
             self._waiting = [call for call in self._waiting if call not in batch]
             self._running = len(batch)
             return batch
+
+    def _all_have_come(self, expected: int) -> bool:
+        rows = [call.rows for call in self._waiting]
+        # A client cuts a large job into full requests. As one batch they share words and steps.
+        is_part_of_a_job = rows[-1:] == [MAX_BATCH_SIZE]
+        return sum(rows) >= MAX_ROWS or (len(rows) >= expected and not is_part_of_a_job)
 
 
 def _fits(call: Call, batch: list[Call]) -> bool:
@@ -87,13 +94,13 @@ def _answer(batch: list[Call]) -> None:
 
 
 def _run(batch: list[Call]) -> list[Arrays]:
-    servable, signature = batch[0].servable, batch[0].signature
+    servable = batch[0].servable
+    signature = servable.signature_that_runs(batch[0].signature)
     if servable.is_keras_model:
         feeds, finish = [call.inputs for call in batch], _as_it_is
     else:
         width = max(call.width for call in batch)
         feeds, finish = [_padded(call, width) for call in batch], _as_if_alone
-        signature = "tokens" if "text" in batch[0].inputs else signature
     inputs = {name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]}
     dtypes = {name: info.dtype for name, info in servable.signature_defs[signature].inputs.items()}
     outputs = servable.signatures[signature](

@@ -1,38 +1,32 @@
-"""The Embedder's `embed` methods, answered by TF-Serving or by `elmo-tf serve`."""
+"""The Embedder's `embed` methods and a model's `predict`, answered by a server."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Self
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import grpc
 import numpy as np
 
-from elmo_serving.connection import Connection, ServerError
-from elmo_serving.limits import MAX_REQUEST_BYTES
-from elmo_serving.signatures import layer_output
+from elmo_serving.connection import Arrays, Connection, ServerError
+from elmo_serving.keras_requests import keras_outputs
+from elmo_serving.served_model import ServedModel
+from elmo_serving.signatures import AVERAGE, layer_output
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
-from elmo_tf.errors import InputError, ModelError
-from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
+from elmo_serving.token_requests import answers
+from elmo_tf.errors import ElmoError, ModelError
+from elmo_tf.text.iob import spans_as_json
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
+from elmo_tf.text.sentences import Sentence, check_count, token_lists
 from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 
-# Sentences are sorted by length within a window, so that little of a reply is padding.
-TOKENS_PER_WINDOW = 16_384
-SENTENCES_PER_WINDOW = 4096
 ROWS_PER_REQUEST = MAX_BATCH_SIZE
-REQUESTS_AT_ONCE = 4  # The server can merge them, and compute one while another travels.
-POSITIONS_PER_REQUEST = 12_288
-BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
-
-# A model's metadata does not name its tokenizer, but each finds another number of tokens in this.
-_PROBE = "a,b cd"
-_TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words", 5: "characters"}
-
-
-class _Served(NamedTuple):
-    version: int
-    num_layers: int
-    dim: int
+# How a request fails that was made for one version and answered by another.
+_UNFIT_REQUEST = (
+    grpc.StatusCode.ABORTED,
+    grpc.StatusCode.FAILED_PRECONDITION,
+    grpc.StatusCode.INVALID_ARGUMENT,
+)
 
 
 class Client(SentenceEncoder):
@@ -41,11 +35,11 @@ class Client(SentenceEncoder):
     Args:
         address: `HOST:PORT` of the server's gRPC API.
         model_name: The model's name on that server.
-        version: One version of it. By default, whichever is the newest at each request.
+        version: One version of it. By default, whichever is the newest at each call.
         timeout: The deadline of each request in seconds, its retries included.
         credentials: For TLS, such as `grpc.ssl_channel_credentials()`.
         batch_size: The most sentences in a request; at most TF-Serving's `max_batch_size`.
-        tokenizer: How strings are split. By default, as the export does.
+        tokenizer: How strings are split for a biLM or a task. By default, as the export does.
     """
 
     def __init__(
@@ -60,10 +54,10 @@ class Client(SentenceEncoder):
         tokenizer: str | None = None,
     ) -> None:
         check_count("batch_size", batch_size)
-        self._connection = Connection(address, model_name, version, timeout, credentials)
-        self._address, self._batch_size = address, batch_size
+        self._batch_size = batch_size
         self._chosen_tokenizer = None if tokenizer is None else checked_tokenizer(tokenizer)
-        self._tokenizer_of_version: dict[int, Tokenizer] = {}
+        self._connection = Connection(address, model_name, version, timeout, credentials)
+        self._known: ServedModel | None = None  # Kept until a reply shows that it is out of date.
 
     def close(self) -> None:
         self._connection.close()
@@ -76,111 +70,137 @@ class Client(SentenceEncoder):
 
     @property
     def dim(self) -> int:
-        return self._served().dim
+        return _checked_bilm(self.served_model()).dim
 
     @property
     def num_layers(self) -> int:
-        return self._served().num_layers
+        return _checked_bilm(self.served_model()).num_layers
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._tokenizer(self._served())
+        return self._chosen_tokenizer or self.served_model().tokenizer
+
+    def served_model(self) -> ServedModel:
+        """Asks the server what it has now. Not part of the public interface."""
+        model, known = ServedModel(self._connection), self._known
+        self._known = model = known if known and known.is_same(model) else model
+        return model
 
     def embed_iter(
         self, sentences: Iterable[Sentence], layers: Layers = "average"
     ) -> Iterator[np.ndarray]:
-        served = self._served()
-        indices = layer_indices(layers, served.num_layers)
-        names = ["elmo"] if layers == "mix" else [layer_output(index) for index in indices]
-        numbered = enumerate(token_lists(sentences, self._tokenizer(served)))
-        windows = chunks(
-            numbered, SENTENCES_PER_WINDOW, lambda pair: len(pair[1]), TOKENS_PER_WINDOW
-        )
-        versions: set[int] = set()
-        return (
-            vectors if layers == "all" else vectors.mean(axis=0)
-            for window in windows
-            for vectors in self._embed_window(dict(window), names, served.dim, versions)
-        )
+        model = self._known or self.served_model()
+        try:
+            self._vectors(model, sentences, layers)  # Lazy: only its checks run, to fail at once.
+        except ElmoError as error:
+            self._vectors(model := self._successor(model, error), sentences, layers)
+        return self._vectors_of_one_version(model, sentences, layers)
 
-    def _embed_window(
-        self, sentences: dict[int, list[str]], names: list[str], dim: int, versions: set[int]
+    def embed_pooled(self, sentences: Iterable[Sentence], layers: Layers = "average") -> np.ndarray:
+        # The base class would first ask the server for the shape.
+        means = [mean_over_tokens(vectors) for vectors in self.embed_iter(sentences, layers)]
+        return np.stack(means) if means else super().embed_pooled([], layers)
+
+    def predict(self, inputs: Any) -> Any:
+        """What the served model's own `predict` gives.
+
+        Args:
+            inputs: For a task, texts: each a string or a list of tokens. For a Keras model, the
+                rows of its input or, where it has several, a dict of them by their Keras names.
+
+        Returns:
+            For a task, a dict for each text, as from `elmo_tasks.load(folder).predict`. For a Keras
+            model, an array, or a list or a dict of them, as from `model.predict`.
+        """
+        if isinstance(inputs, Iterator):
+            inputs = list(inputs)  # A new version may have to read them again.
+
+        model = self._known or self.served_model()
+        while True:
+            try:
+                if model.is_bilm:
+                    raise ModelError(f"{model} is a biLM, which gives vectors. Use embed.")
+                if model.task:
+                    return list(self.task_records(model, inputs))
+                return keras_outputs(model, inputs, self._batch_size)
+            except ElmoError as error:
+                model = self._successor(model, error)
+
+    def _vectors(
+        self, model: ServedModel, sentences: Iterable[Sentence], layers: Layers
     ) -> Iterator[np.ndarray]:
-        """Yields `[outputs, tokens, dim]` for each sentence, and notes the versions that answer."""
-        vectors: dict[int, np.ndarray] = {}
+        indices = layer_indices(layers, _checked_bilm(model).num_layers)
+        signature, names = "tokens", [layer_output(index) for index in indices]
+        if layers == "mix":
+            names = ["elmo"]
+        elif layers == "average" and AVERAGE in model.signatures:
+            signature, names = AVERAGE, [AVERAGE]
 
-        def request(numbers: list[int]) -> None:
-            rows = {number: sentences[number] for number in numbers}
-            vectors.update(self._embed_rows(rows, names, dim, versions))
+        def vectors(tokens: list[str], row: Arrays | None) -> np.ndarray:
+            stacked = np.zeros((len(names), len(tokens), model.dim), np.float32)
+            for index, output in enumerate(row.values() if row else ()):
+                # Where the directions share the token's vector, word_emb holds it only once.
+                stacked[index] = np.tile(output[: len(tokens)], model.dim // output.shape[-1])
+            return stacked if layers == "all" else stacked.mean(axis=0)
 
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            list(pool.map(request, self._requests(sentences)))
-        for number in sentences:
-            yield vectors.pop(number) if number in vectors else np.zeros((len(names), 0, dim), "f")
+        return itertools.starmap(vectors, self._answers(model, signature, names, sentences))
 
-    def _embed_rows(
-        self, rows: dict[int, list[str]], names: list[str], dim: int, versions: set[int]
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        lengths = [len(row) for row in rows.values()]
-        tokens = np.full((len(rows), max(lengths)), b"", object)
-        for index, row in enumerate(rows.values()):
-            tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
-        inputs = {"tokens": tokens, "sequence_len": lengths}
-        outputs, version = self._connection.predict(
-            "tokens", inputs, [*names, "sequence_len", "truncated"]
-        )
-        # Where the directions share the token's vector, word_emb holds it once and layer 0 twice.
-        layers = [
-            np.tile(outputs[n], dim // outputs[n].shape[-1]) if n == layer_output(0) else outputs[n]
-            for n in names
-        ]
-        versions.add(version)
-        if len(versions) > 1 or layers[0].shape[-1] != dim:
-            message = f"{self._address} changed to version {version} during the job. Run it again."
-            raise ServerError(message, grpc.StatusCode.ABORTED)
-        for index, (number, length) in enumerate(zip(rows, lengths, strict=True)):
-            if outputs["truncated"][index]:
-                raise InputError(
-                    f"Sentence {number} has {length:,} tokens, and the served model reads "
-                    f"{outputs['sequence_len'][index]:,}. Split it, or export with a larger "
-                    "--max-tokens."
-                )
-            yield number, np.stack([layer[index, :length] for layer in layers])
+    def task_records(
+        self, model: ServedModel, texts: Iterable[Sentence]
+    ) -> Iterator[dict[str, Any]]:
+        """Lazily, from that very version. Not part of the public interface."""
+        names = [n for n in ("tags", "label", "probability", "probabilities") if n in model.outputs]
+        record = _tagged if model.task == "tagging" else functools.partial(_labelled, model)
+        records = itertools.starmap(record, self._answers(model, "tokens", names, texts))
+        return ({"key": str(number)} | fields for number, fields in enumerate(records))
 
-    def _requests(self, sentences: dict[int, list[str]]) -> Iterator[list[int]]:
-        """Groups sentences of like length. Empty ones stay here: TF-Serving cannot pad them."""
-        numbers: list[int] = []
-        size = 0
-        for number in sorted(filter(sentences.get, sentences), key=lambda n: -len(sentences[n])):
-            own_size = len("".join(sentences[number]).encode())
-            if numbers and (
-                len(numbers) == self._batch_size
-                or (len(numbers) + 1) * len(sentences[numbers[0]]) > POSITIONS_PER_REQUEST
-                or size + own_size > BYTES_PER_REQUEST
-            ):
-                yield numbers
-                numbers, size = [], 0
-            numbers.append(number)
-            size += own_size
-        if numbers:
-            yield numbers
+    def _answers(
+        self, model: ServedModel, signature: str, names: list[str], sentences: Iterable[Sentence]
+    ) -> Iterator[tuple[list[str], Arrays | None]]:
+        tokens = token_lists(sentences, self._chosen_tokenizer or model.tokenizer)
+        return answers(model, signature, names, tokens, self._batch_size)
 
-    def _served(self) -> _Served:
-        signatures, version = self._connection.signatures()
-        outputs = signatures["tokens"].outputs if "tokens" in signatures else {}
-        if "truncated" not in outputs or "elmo" not in outputs:
-            raise ModelError(f"The model at {self._address} is not an elmo-tf export of a biLM.")
-        lstm_layers = sum(name.startswith("lstm_outputs") for name in outputs)
-        dim = outputs["elmo"].tensor_shape.dim[-1].size
-        return _Served(version, 1 + lstm_layers, dim)
+    def _vectors_of_one_version(
+        self, model: ServedModel, sentences: Iterable[Sentence], layers: Layers
+    ) -> Iterator[np.ndarray]:
+        """Starts again on a new version, as long as it has given nothing yet."""
+        while True:
+            first_try, sentences = itertools.tee(sentences)
+            try:
+                vectors = self._vectors(model, first_try, layers)
+                first = list(itertools.islice(vectors, 1))
+                break
+            except ServerError as error:
+                model = self._successor(model, error)
+        del sentences  # It would keep all that the job goes on to read.
+        yield from itertools.chain(first, vectors)
 
-    def _tokenizer(self, served: _Served) -> Tokenizer:
-        if self._chosen_tokenizer:
-            return self._chosen_tokenizer
-        if served.version not in self._tokenizer_of_version:
-            outputs, _ = self._connection.predict(
-                "serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"]
-            )
-            count = 2 if outputs["truncated"][0] else outputs["sequence_len"][0]
-            self._tokenizer_of_version[served.version] = _TOKENIZER_OF_COUNT[count]
-        return self._tokenizer_of_version[served.version]
+    def _successor(self, model: ServedModel, error: ElmoError) -> ServedModel:
+        """The version that has replaced `model` and so may explain the error, or else raises it."""
+        may_explain = not isinstance(error, ServerError) or error.code in _UNFIT_REQUEST
+        if may_explain and not (current := self.served_model()).is_same(model):
+            return current
+        raise error
+
+
+def _checked_bilm(model: ServedModel) -> ServedModel:
+    if not model.is_bilm:
+        raise ModelError(f"{model} is not an elmo-tf export of a biLM. Use predict.")
+    return model
+
+
+def _tagged(tokens: list[str], row: Arrays | None) -> dict[str, Any]:
+    tags = [tag.decode() for tag in row["tags"][: len(tokens)]] if row else []
+    return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
+
+
+def _labelled(model: ServedModel, tokens: list[str], row: Mapping | None) -> dict[str, Any]:
+    """An empty text gets no label. The first release's exports hold no `probabilities`."""
+    record = {
+        "label": row and row["label"].decode(),
+        "probability": row and round(float(row["probability"]), 4),
+    }
+    if model.labels:
+        shares = [round(share, 4) for share in row["probabilities"].tolist()] if row else []
+        record["probabilities"] = row and dict(zip(model.labels, shares, strict=True))
+    return record | {"tokens": tokens}

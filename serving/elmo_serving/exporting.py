@@ -5,14 +5,16 @@ import os
 import tarfile
 from pathlib import Path
 
+import keras
 import tensorflow as tf
 
+from elmo_serving.keras_export import export_keras_model
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_serving.publishing import new_version, write_warmup
-from elmo_serving.signatures import build_graph, sample_requests
+from elmo_serving.signatures import build_graph, check_rows_are_independent, sample_requests
 from elmo_tf import Elmo, Embedder
 from elmo_tf.engine.precision import STOCK_PRECISIONS, checked_precision
-from elmo_tf.errors import InputError, ModelError
+from elmo_tf.errors import InputError
 from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.export_manifest import (
@@ -21,8 +23,8 @@ from elmo_tf.formats.export_manifest import (
     StoredArray,
     write_manifest,
 )
-from elmo_tf.formats.handles import Handle, open_model
-from elmo_tf.formats.keras_file import stored_model_of
+from elmo_tf.formats.handles import Handle, is_keras_file, open_model
+from elmo_tf.formats.keras_file import read_keras_file, stored_model_of
 from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
 from elmo_tf.formats.options import options_for, version_for
 from elmo_tf.formats.paths import local_path
@@ -34,39 +36,55 @@ from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
 
 
 def export(
-    model: Handle | Elmo | Embedder | None,
+    model: Handle | Elmo | Embedder | keras.Model | None,
     base_dir: str | os.PathLike,
     *,
     precision: str = "float32",
     tokenizer: str | None = None,
     raw_text: bool = False,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
+    max_tokens: int | None = None,
     mix: int = 0,
     archive: bool | str | os.PathLike = False,
 ) -> Path:
     """Writes `base_dir/<next version>/` and returns that path.
 
     Args:
-        model: Anything that `elmo_tf.load` opens or returns, or an `Elmo` layer.
+        model: Anything that `elmo_tf.load` opens or returns, or an `Elmo` layer. A Keras model
+            that holds `Elmo`, or its .keras file, is exported whole, with its own outputs.
         base_dir: The local folder of versions that a server watches.
         precision: `"float32"` or `"bfloat16"`. Outputs are float32 either way.
         tokenizer: How the `text` input is split. By default, as the model does.
         raw_text: Add the `raw_text` signature, which tokenises prose with tensorflow-text.
-        max_tokens: Longer rows are cut to this, and flagged in the output `truncated`.
+        max_tokens: Longer rows are cut to this, and flagged in the output `truncated`. By default,
+            `limits.DEFAULT_MAX_TOKENS`. A Keras model has no such flag, so its rows are cut only if
+            this is given.
         mix: Which of an `Elmo` layer's mixes to export.
         archive: Also write the tar that a Hub server hands out: to this path or, for `True`, to
             `base_dir/<version>.tar.gz`.
     """
     precision = checked_precision(precision, STOCK_PRECISIONS)
-    check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
+    if max_tokens is not None:
+        check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
     base = local_path(base_dir)
     if not isinstance(archive, bool) and local_path(archive).exists():
         raise InputError(f"{archive} exists, and an export is never overwritten.")
-    stored, l2 = _stored_model(model, mix)
-    stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(tokenizer or stored.tokenizer))
-    version = new_version(
-        base, lambda folder: _write(stored, l2, folder, precision, raw_text, max_tokens), max_tokens
-    )
+    if is_keras_file(model):
+        model = read_keras_file(local_path(model), model)
+    if isinstance(model, keras.Model):
+        given = {"precision": precision != "float32", "tokenizer": tokenizer, "raw_text": raw_text}
+        if options := [name for name, value in (given | {"mix": mix}).items() if value]:
+            raise InputError(
+                f"A Keras model is exported as it was built, so {options[0]} does not apply. Leave "
+                "it out."
+            )
+        version = export_keras_model(model, base, max_tokens)
+    else:
+        stored, l2 = _stored_model(model, mix)
+        chosen, longest = tokenizer or stored.tokenizer, max_tokens or DEFAULT_MAX_TOKENS
+        stored = dataclasses.replace(stored, tokenizer=checked_tokenizer(chosen))
+        version = new_version(
+            base, lambda folder: _write(stored, l2, folder, precision, raw_text, longest), longest
+        )
     if archive:
         _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))
     return version
@@ -85,13 +103,8 @@ def _stored_model(
         return model._stored(), 0.0
     if not isinstance(model, Elmo):
         return open_model(model), 0.0
-    chosen = model.mixes[mix]
-    if chosen.layer_norm == "batch":
-        raise ModelError(
-            "A mix with layer_norm='batch' cannot be exported: a caller's vectors would depend on "
-            "other callers' requests. Train it with layer_norm=True."
-        )
-    return stored_model_of(model, mix), chosen.l2
+    check_rows_are_independent(model.mixes[mix])
+    return stored_model_of(model, mix), model.mixes[mix].l2
 
 
 def _write(

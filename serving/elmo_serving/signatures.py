@@ -10,10 +10,16 @@ from typing import Any
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLM, padded
+from elmo_tf.errors import ModelError
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.text.tokenizers import Tokenizer, split_in_graph, split_with_byte_offsets
 
 Outputs = dict[str, tf.Tensor]
+
+# The client's default. It is a signature of its own, so that the others' replies do not grow.
+AVERAGE = "average"
+# TF-Serving's only metadata is the signature map, so a signature's name tells the tokenizer.
+TOKENIZER_PREFIX = "tokenizer_"
 
 _TEXT = tf.TensorSpec([None], tf.string, "text")
 _TOKENS = tf.TensorSpec([None, None], tf.string, "tokens")
@@ -33,6 +39,14 @@ class Root(tf.Module):
 
 def _traced(*inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
     return tf.function(input_signature=inputs, autograph=False)
+
+
+def check_rows_are_independent(*mixes: ScalarMix) -> None:
+    if any(mix.layer_norm == "batch" for mix in mixes):
+        raise ModelError(
+            "A mix with layer_norm='batch' cannot be exported: a caller's vectors would depend on "
+            "other callers' requests. Train it with layer_norm=True."
+        )
 
 
 def clipped_lengths(
@@ -71,6 +85,7 @@ def text_signatures(
         return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
 
     signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
+    signatures[TOKENIZER_PREFIX + tokenizer] = from_text
     return signatures | ({"raw_text": from_raw_text} if raw_text else {})
 
 
@@ -79,27 +94,41 @@ def build_graph(
 ) -> tuple[Root, dict[str, Any]]:
     """Returns the object to save and its signatures. They reach the layers by closure."""
 
-    def from_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+    @_traced(_TOKENS, _SEQUENCE_LEN)
+    def read(tokens: tf.Tensor, sequence_len: tf.Tensor) -> tuple[list, tf.Tensor, Outputs]:
+        """Each layer's `[all tokens, dim]`, their `[B, T]` mask, and how much was read."""
         lengths, width, truncated = clipped_lengths(tokens, sequence_len, max_tokens)
         # By length, not by value: TF-Serving's batcher pads with the request's first token.
         mask = tf.sequence_mask(lengths, width)
         sentences = tf.RaggedTensor.from_row_lengths(
             tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
         )
-        layers = [padded(tf.stop_gradient(layer), mask) for layer in bilm.read(sentences).layers]
-        mixed = mix(layers, mask=mask)
+        layers = [tf.stop_gradient(layer) for layer in bilm.read(sentences).layers]
+        return layers, mask, {"sequence_len": lengths, "truncated": truncated}
+
+    def every_output(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+        layers, mask, outputs = read(tokens, sequence_len)
+        if mix.layer_norm:  # It works within each sentence, so it needs them in rows.
+            mixed = mix([padded(layer, mask) for layer in layers], mask=mask)
+        else:
+            mixed = padded(mix(layers), mask)
+        # The token's vector once; or both, where each direction has its own.
+        layers = [layers[0][:, : bilm.token_encoder.projection_dim], *layers[1:]]
+        counts = tf.cast(tf.maximum(outputs["sequence_len"], 1), tf.float32)
         return {
-            # The token's vector once; or both, where each direction has its own.
-            layer_output(0): layers[0][:, :, : bilm.token_encoder.projection_dim],
-            **{layer_output(index): layers[index] for index in range(1, len(layers))},
+            **{layer_output(index): padded(layer, mask) for index, layer in enumerate(layers)},
             "elmo": mixed,
-            "default": tf.reduce_sum(mixed, 1)
-            / tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None],
-            "sequence_len": lengths,
-            "truncated": truncated,
+            "default": tf.reduce_sum(mixed, 1) / counts[:, None],
+            **outputs,
         }
 
-    signatures = text_signatures(from_tokens, tokenizer, max_tokens, raw_text)
+    @_traced(_TOKENS, _SEQUENCE_LEN)
+    def average(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+        layers, mask, outputs = read(tokens, sequence_len)
+        return {AVERAGE: padded(tf.add_n(layers) / len(layers), mask), **outputs}
+
+    signatures = text_signatures(every_output, tokenizer, max_tokens, raw_text)
+    signatures[AVERAGE] = average
     from_text = signatures["default"]
     root = Root()
     root.variables = [variable.value for variable in (*mix.weights, *bilm.weights)]
@@ -127,4 +156,5 @@ def sample_requests(signatures: dict[str, Any]) -> dict[str, dict[str, list]]:
     return {
         name: {spec.name: samples[spec.name] for spec in function.input_signature}
         for name, function in signatures.items()
+        if not name.startswith(TOKENIZER_PREFIX)  # It is there for its name.
     }

@@ -35,8 +35,15 @@ class Servable:
         self.signatures = self._loaded.signatures
         for record in tf.data.TFRecordDataset(str(folder / WARMUP)).as_numpy_iterator():
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
-            inputs = {name: tf.constant(tf.make_ndarray(t)) for name, t in request.inputs.items()}
-            self.signatures[request.model_spec.signature_name](**inputs)
+            name = request.model_spec.signature_name
+            if self.signature_that_runs(name) == name:
+                inputs = {key: tf.constant(tf.make_ndarray(t)) for key, t in request.inputs.items()}
+                self.signatures[name](**inputs)
+
+    def signature_that_runs(self, asked: str) -> str:
+        """The server tokenises text to measure it, and the graph need not do so again."""
+        is_text = not self.is_keras_model and "text" in self.signature_defs[asked].inputs
+        return "tokens" if is_text else asked
 
     def tokenize(self, signature: str, text: np.ndarray) -> dict[str, tf.RaggedTensor]:
         """What that signature's graph would make of the text before it calls `tokens`."""

@@ -36,6 +36,8 @@ def export_task(
         outputs = {name: values[:-1] for name, values in decoded.items()}
         if task == "tagging":
             outputs = {"tags": outputs["tags"][:, :-1], "tokens": tokens}
+        else:  # Which label each of `probabilities` is for. Every output needs the batch axis.
+            outputs["labels"] = tf.tile([model.lexicon.labels], [tf.size(lengths), 1])
         return outputs | {"sequence_len": lengths, "truncated": truncated}
 
     root, encoder = Root(), model.encoder

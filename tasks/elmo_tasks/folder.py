@@ -58,12 +58,16 @@ def write_versioned(values: dict, path: Path) -> None:
         write_json({"format_version": FORMAT_VERSION, **values}, partial)
 
 
-def read_task(folder: Path) -> TaskModel:
+def read_settings(folder: Path) -> Settings:
     if not (folder / TASK).is_file():
         raise ModelError(f"{folder} has no {TASK}. Name a folder that `elmo-tf task train` wrote.")
     values = read_json(folder / TASK)
     check_version(values.get("format_version"), FORMAT_VERSION, folder)
-    settings = validated(Settings, values, folder / TASK)
+    return validated(Settings, values, folder / TASK)
+
+
+def read_task(folder: Path) -> TaskModel:
+    settings = read_settings(folder)
     mismatch = ModelError(
         f"{folder / WEIGHTS} does not belong to its {TASK}. Copy the folder again."
     )

@@ -11,27 +11,10 @@ from scipy.optimize import linear_sum_assignment
 from seqscore.scoring import score_label_sequences
 
 from elmo_tasks.examples import Span
+from elmo_tf.text.iob import is_iob2, spans
 
 MAX_DENSE_LABELS = 100  # A confusion matrix of more leaves out its zeros.
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-
-
-def is_iob2(tags: Iterable[str]) -> bool:
-    """Whether some tags are `B-` or `I-` tags and all others are `O`."""
-    inside = set(tags) - {"O"}
-    return bool(inside) and all(tag.startswith(("B-", "I-")) for tag in inside)
-
-
-def spans(tags: Iterable[str]) -> list[tuple[str, int, int]]:
-    """`(label, first, last)` of each span. As in conlleval, a stray `I-` tag begins one."""
-    found: list[tuple[str, int, int]] = []
-    for position, tag in enumerate(tags):
-        label = tag[2:]
-        if tag.startswith("I-") and found and found[-1][::2] == (label, position - 1):
-            found[-1] = label, found[-1][1], position
-        elif tag.startswith(("B-", "I-")):
-            found.append((label, position, position))
-    return found
 
 
 def accuracy(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:

@@ -53,7 +53,7 @@ def write_predictions(
             return [value and value[label] for label in labels]
         return [_as_json(value) if fields[name] is list else value]
 
-    rows = ([cell for name in fields for cell in cells(name, one[name])] for one in predictions)
+    rows = ([cell for name in fields for cell in cells(name, one.get(name))] for one in predictions)
     write_table(rows, columns, path, output_format)
 
 

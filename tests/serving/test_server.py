@@ -4,10 +4,12 @@ import os
 import shutil
 import signal
 import subprocess
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import psutil
 import pytest
 import requests
@@ -19,12 +21,12 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
+import elmo_serving
 import elmo_tf
-from elmo_serving import Client, ServerError, batcher
-from elmo_serving import client as client_module
+from elmo_serving import Client, ServerError, batcher, token_requests
 from elmo_serving.server import Server
 from tests.serving.waiting import wait_until
-from tests.support import COMMAND, STANDARD, assert_close, read_arrays, recorded
+from tests.support import COMMAND, DATA, STANDARD, assert_close, read_arrays, recorded
 
 Code = grpc.StatusCode
 
@@ -58,7 +60,7 @@ def test_the_client_gives_what_the_embedder_gives(client, export, layers):
 
 def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monkeypatch):
     gate.set()
-    monkeypatch.setattr(client_module, "BYTES_PER_REQUEST", 50_000)
+    monkeypatch.setattr(token_requests, "BYTES_PER_REQUEST", 50_000)
     sentences = ["a"] * 1100 + ["b " * 100] * 200 + ["c" * 30_000] * 3
     assert_close(client.embed(sentences, "top"), standard.embed(sentences, "top"))
     calls = [call for batch in gate.batches for call in batch if call.signature == "tokens"]
@@ -69,6 +71,21 @@ def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monk
     }
 
 
+def test_a_bulk_job_is_one_batch_and_only_its_average_travels(
+    client, server, standard, gate, monkeypatch
+):
+    gate.set()
+    with monkeypatch.context() as patient:  # However busy the machine, the parts come in time.
+        patient.setattr(batcher, "GATHER_SHARE", 10**6)
+        patient.setattr(batcher, "MAX_GATHER_SECONDS", 60)
+        send(server, text=["a"]).result()
+        wait_until(lambda: not server._batcher._running)
+    sentences = [f"{number} " * (1 + number % 9) for number in range(512)]
+    assert_close(client.embed(sentences), standard.embed(sentences))
+    assert [[call.rows for call in batch] for batch in gate.batches[1:]] == [[128] * 4]
+    assert gate.batches[1][0].outputs == ["average", "sequence_len", "truncated"]
+
+
 def test_the_clients_errors(client, server, gate):
     with pytest.raises(ServerError) as failure:
         Client(server.address, timeout=0.3, tokenizer="whitespace").embed(["a"])
@@ -76,10 +93,55 @@ def test_the_clients_errors(client, server, gate):
     gate.set()
     with pytest.raises(elmo_tf.InputError, match=r"Sentence 1 has 101 tokens.* reads 100"):
         client.embed(["a", "a " * 101])
+    with pytest.raises(elmo_tf.ModelError, match="Use embed"):
+        client.predict(["a"])
     with pytest.raises(ServerError, match=r"NOT_FOUND.*'elmo'"):
         Client(server.address, "other").embed(["a"])
     with pytest.raises(ServerError, match=r"UNAVAILABLE|DEADLINE"):  # TLS, to a server without it.
         Client(server.address, credentials=grpc.ssl_channel_credentials(), timeout=1).embed(["a"])
+
+
+def test_the_client_asks_for_metadata_once_and_sends_no_empty_axis(
+    client, server, gate, monkeypatch
+):
+    gate.set()
+    asked, metadata = [], server._service.metadata
+    monkeypatch.setattr(server._service, "metadata", lambda s: asked.append(s) or metadata(s))
+    for sentences in (["a b", ""], [[]], ["c"]):
+        client.embed(sentences)
+        client.embed_pooled(sentences)
+    assert len(asked) == 1
+    shapes = [call.inputs["tokens"].shape for batch in gate.batches for call in batch]
+    assert shapes == [(1, 2), (1, 2), (1, 1), (1, 1)]  # Nor a probe for the tokenizer.
+
+
+def test_text_is_tokenised_once(server, monkeypatch):
+    servable = server.versions.current
+    monkeypatch.setattr(servable, "signatures", dict(servable.signatures) | {"default": None})
+    reply = send(server, "default", text=["a " * 101, "b\u00a0c"]).result()
+    assert tf.make_ndarray(reply.outputs["sequence_len"]).tolist() == [100, 2]
+    assert tf.make_ndarray(reply.outputs["truncated"]).tolist() == [True, False]
+
+
+def test_one_client_follows_versions_of_every_kind(standard, tmp_path):
+    with tarfile.open(DATA / "released" / "export-1.tar.gz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    elmo_serving.export(STANDARD, tmp_path / "base", tokenizer="characters", raw_text=True)
+    server, text = Server(tmp_path / "base", port=0), ["né, b", ""]
+    try:
+        client = Client(server.address)
+        assert_close(client.embed(text), standard.embed([list("né,b"), []]))
+        served = send(server, "raw_text", text=text).result().outputs
+        expected = server.versions.current.signatures["raw_text"](text=tf.constant(text))
+        assert set(served) == set(expected)
+        for name, tensor in expected.items():
+            np.testing.assert_array_equal(tf.make_ndarray(served[name]), tensor)
+        # It has no signature `average`, and does not name its tokenizer.
+        (tmp_path / "released").rename(tmp_path / "base" / "2")
+        wait_until(lambda: server.versions.current.version == 2)
+        assert_close(client.embed(iter(text)), standard.embed(text))
+    finally:
+        server.stop()
 
 
 def test_embed_through_a_server(cli, server, standard, tmp_path):

@@ -17,8 +17,10 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import elmo_tasks
+import elmo_tf
 from elmo_cli.main import build_parser
 from elmo_cli.task import TASKS
+from elmo_serving import Client
 from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
@@ -191,10 +193,35 @@ def test_exports_answer_in_the_cpp_loader_and_from_the_server(trained, cli, tmp_
         request.inputs["text"].CopyFrom(tf.make_tensor_proto(["Bo loves Rome.", "Di hates Oslo."]))
         with grpc.insecure_channel(server.address) as channel:
             reply = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, 60)
+        assert_served_as_local(server, trained("classification"), cli, tmp_path)
     finally:
         server.stop()
     assert tf.make_ndarray(reply.outputs["label"]).tolist() == [b"good", b"bad"]
     assert "Only tagging" in cli.fails("task", "export", trained("srl"), tmp_path / "roles")
+
+    server = Server(tmp_path / "tagger", port=0)
+    try:
+        assert_served_as_local(server, trained("tagging"), cli, tmp_path)
+        with pytest.raises(elmo_tf.InputError, match="has 7 tokens"):
+            Client(server.address).predict([f"{SENTENCE} More"])
+        other = "task", "predict", trained("classification"), "--server", server.address
+        assert "is for classification" in cli.fails(*other)
+    finally:
+        server.stop()
+    assert "--server" in cli.fails("task", "predict")
+
+
+def assert_served_as_local(server, folder, cli, tmp_path):
+    texts = [SENTENCE, "", "Di hates Oslo."]
+    with Client(server.address) as client:
+        assert client.predict(texts) == elmo_tasks.load(folder).predict(texts)
+    (source := tmp_path / "texts.txt").write_text("\n".join(texts))
+    local, served = tmp_path / "local.csv", tmp_path / "served.csv"
+    cli("task", "predict", folder, source, local)
+    cli("task", "predict", "--server", server.address, source, served)
+    assert served.read_bytes() == local.read_bytes()
+    cli("task", "predict", folder, source, served, "--server", server.address)
+    assert served.read_bytes() == local.read_bytes()
 
 
 def test_pretrained_vectors_reach_words_that_training_never_saw(cli, tmp_path):

@@ -13,7 +13,6 @@ import tensorflow as tf
 from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Propositions
 from elmo_tasks.layers import BiLSTM
-from elmo_tasks.models.tagging import spans_as_json
 from elmo_tasks.task_model import (
     Batch,
     Featurizer,
@@ -22,6 +21,7 @@ from elmo_tasks.task_model import (
     cross_entropy,
     padded_ids,
 )
+from elmo_tf.text.iob import spans_as_json
 
 LAYERS_PER_FRAME = 2
 MARKED_DISTANCE = 8  # The marker tells how far the predicate is, up to this.

@@ -12,6 +12,7 @@ from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Tagged
 from elmo_tasks.layers import BiLSTM
 from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, padded_ids
+from elmo_tf.text.iob import spans_as_json
 
 
 class Tagger(TaskModel):
@@ -66,12 +67,3 @@ class Tagger(TaskModel):
     def as_json(self, prediction: Tagged) -> dict[str, Any]:
         tokens, tags = prediction.tokens, prediction.tags or []
         return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
-
-
-def spans_as_json(tokens: list[str], tags: list[str]) -> list[dict[str, Any]]:
-    spans = metrics.spans(tags) if metrics.is_iob2(tags) else []
-    return [{"label": label, **span_as_json(tokens, first, last)} for label, first, last in spans]
-
-
-def span_as_json(tokens: list[str], first: int, last: int) -> dict[str, Any]:
-    return {"start": first, "end": last + 1, "text": " ".join(tokens[first : last + 1])}

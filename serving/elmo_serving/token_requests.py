@@ -1,0 +1,78 @@
+"""Sends sentences to a `tokens` signature in requests of a fit size, and takes the padding off."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from elmo_serving.connection import Arrays
+from elmo_serving.limits import MAX_REQUEST_BYTES
+from elmo_serving.served_model import ServedModel
+from elmo_tf.errors import InputError
+from elmo_tf.text.sentences import chunks
+
+# Sentences are sorted by length within a window, so that little of a reply is padding.
+TOKENS_PER_WINDOW = 16_384
+SENTENCES_PER_WINDOW = 4096
+REQUESTS_AT_ONCE = 4  # The server can merge them, and compute one while another travels.
+POSITIONS_PER_REQUEST = 12_288
+BYTES_PER_REQUEST = MAX_REQUEST_BYTES // 4
+
+Answer = tuple[list[str], Arrays | None]  # A sentence and its outputs. An empty one has none.
+
+
+def answers(
+    model: ServedModel,
+    signature: str,
+    outputs: Sequence[str],
+    sentences: Iterable[list[str]],
+    batch_size: int,
+) -> Iterator[Answer]:
+    """Lazily and in order. Outputs with an axis of tokens may still be longer than the sentence."""
+    numbered = enumerate(sentences)
+    for pairs in chunks(numbered, SENTENCES_PER_WINDOW, lambda p: len(p[1]), TOKENS_PER_WINDOW):
+        window = dict(pairs)
+        # Empty ones stay here: TF-Serving cannot pad them, and would fail its whole batch.
+        numbers = sorted(filter(window.get, window), key=lambda number: -len(window[number]))
+        sizes = [(len(window[n]), len("".join(window[n]).encode())) for n in numbers]
+        groups = split_job(sizes, batch_size, POSITIONS_PER_REQUEST)
+        requests = [{number: window[number] for number in numbers[group]} for group in groups]
+        replies = in_parallel(lambda rows: _ask(model, signature, outputs, rows), requests)
+        answered = {number: row for reply in replies for number, row in reply.items()}
+        yield from ((tokens, answered.get(number)) for number, tokens in window.items())
+
+
+def split_job(sizes: list[tuple[int, int]], most_rows: int, most_positions: int) -> list[slice]:
+    """Cuts rows, given as their length and their bytes, into runs that each fit in a request."""
+    starts, longest, total = [0], 0, 0
+    for row, (length, size) in enumerate(sizes):
+        count, longest, total = row - starts[-1] + 1, max(longest, length), total + size
+        fits = count <= most_rows and count * longest <= most_positions
+        if count > 1 and not (fits and total <= BYTES_PER_REQUEST):
+            starts.append(row)
+            longest, total = length, size
+    ends = [*starts[1:], len(sizes)]
+    return [slice(start, end) for start, end in zip(starts, ends, strict=True) if start < end]
+
+
+def in_parallel(send: Callable, requests: list) -> list:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(send, requests))
+
+
+def _ask(
+    model: ServedModel, signature: str, outputs: Sequence[str], rows: dict[int, list[str]]
+) -> dict[int, Arrays]:
+    lengths = [len(row) for row in rows.values()]
+    tokens = np.full((len(rows), max(lengths)), b"", object)
+    for index, row in enumerate(rows.values()):
+        tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
+    inputs = {"tokens": tokens, "sequence_len": lengths}
+    reply = model.predict(signature, inputs, [*outputs, "sequence_len", "truncated"])
+    for index, number in enumerate(rows):
+        if reply["truncated"][index]:
+            raise InputError(
+                f"Sentence {number} has {lengths[index]:,} tokens, and the served model reads "
+                f"{reply['sequence_len'][index]:,}. Split it, or export with a larger --max-tokens."
+            )
+    return {number: {n: reply[n][index] for n in outputs} for index, number in enumerate(rows)}
