@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -47,6 +48,8 @@ def run(flags: Namespace) -> None:
             for number in range(client_number, total, CLIENTS):
                 if number == total // 2:
                     second.rename(base / "2")
+                if number >= 0.75 * total:  # A short run could end before the swap does.
+                    _wait_for_version_2(url)
                 if (number + 1) % (total // 10) == 0:
                     memory[number + 1] = psutil.Process(pid).memory_info().rss >> 20
                 port, index = list(senders)[number // 50 % 2], number % len(sentences)
@@ -62,6 +65,15 @@ def run(flags: Namespace) -> None:
     rows = [(*outcome, count) for outcome, count in sorted(counts.items())]
     print_table("Soak: outcomes", ["Port", "Outcome", "Requests"], rows)
     print_table("Soak: the server's memory", ["After requests", "MiB"], sorted(memory.items()))
+
+
+@functools.cache
+def _wait_for_version_2(url: str) -> None:
+    for _ in range(600):
+        if requests.get(f"{url}/v1/models/elmo/versions/2/metadata", timeout=60).ok:
+            return
+        time.sleep(1)
+    raise TimeoutError("Version 2 did not load.")
 
 
 def _over_grpc(client: elmo_serving.Client, sentences: Sentences) -> np.ndarray:
