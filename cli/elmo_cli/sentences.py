@@ -23,19 +23,12 @@ def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) 
     """Streams each sentence's record and offsets. `tokenizer` is the model's."""
     from elmo_tf.text.documents import read_sentences
     from elmo_tf.text.records import read_records
-    from elmo_tf.text.source import peek
-    from elmo_tf.text.tokenizers import UntokenisedTextCheck
 
     options = read_options(flags, tokenizer)
     if flags.split_sentences:
-        sentences = read_sentences(flags.input, options, flags.language, shard)
-    else:
-        records = itertools.islice(read_records(flags.input, options), shard[0], None, shard[1])
-        sentences = ((record, ()) for record in records)
-    if flags.tokenizer is None and tokenizer == "whitespace":
-        first, sentences = peek(sentences, 32)
-        UntokenisedTextCheck()([record.text for record, _ in first])
-    yield from sentences
+        return read_sentences(flags.input, options, flags.language, shard)
+    records = itertools.islice(read_records(flags.input, options), shard[0], None, shard[1])
+    return ((record, ()) for record in records)
 
 
 def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:

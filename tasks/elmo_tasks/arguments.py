@@ -18,7 +18,6 @@ from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
 Source = str | os.PathLike | Iterable[Any]
 
-READING_KEYWORDS = FLAG_NAMES
 # The parts of an example that is a tuple. The last is left out of one that is to be predicted for.
 _PARTS = {
     "tagging": ("tokens", "tags"),
@@ -40,7 +39,7 @@ def checked_keywords(keywords: Mapping[str, Any], known: Collection[str]) -> dic
 
 
 def reading_options(keywords: Mapping[str, Any]) -> ReadOptions:
-    given = {name: keywords[name] for name in READING_KEYWORDS if name in keywords}
+    given = {name: keywords[name] for name in FLAG_NAMES if name in keywords}
     try:
         return pydantic.TypeAdapter(ReadOptions).validate_python(given)
     except pydantic.ValidationError as error:

@@ -64,9 +64,9 @@ def _epochs(model: TaskModel, instances: list[Any], featurize: Featurizer) -> It
     optimizer = keras.optimizers.Adam(settings.learning_rate, 0.9, 0.99, global_clipnorm=CLIP_NORM)
     optimizer.build(model.trainable_weights)
 
-    @tf.function(
-        input_signature=[batch_signature(model.batch(instances[:1], featurize))], autograph=False
-    )
+    signature = batch_signature(model.batch(instances[:1], featurize))
+
+    @tf.function(input_signature=[signature], autograph=False)
     def step(batch: Batch) -> tf.Tensor:
         with tf.GradientTape() as tape:
             loss = model.objective(batch, model(batch, training=True)) + sum(model.losses)
@@ -76,21 +76,17 @@ def _epochs(model: TaskModel, instances: list[Any], featurize: Featurizer) -> It
         return loss
 
     for epoch in range(settings.epochs):
-        noise = random.uniform(1 - LENGTH_NOISE, 1 + LENGTH_NOISE, max(text_of_instance) + 1)[
-            text_of_instance
-        ]
-        groups, losses = (
-            length_batches(type(model), lengths, settings.batch_size, lengths * noise),
-            [],
-        )
+        noise = random.uniform(1 - LENGTH_NOISE, 1 + LENGTH_NOISE, max(text_of_instance) + 1)
+        noisy_lengths = lengths * noise[text_of_instance]
+        groups = length_batches(type(model), lengths, settings.batch_size, noisy_lengths)
+        losses = []
         order = tqdm(random.permutation(len(groups)), leave=False, disable=None, unit=" steps")
         for done, index in enumerate(order):
             progress = (epoch + (done + 0.5) / len(groups)) / settings.epochs
             share = min(progress / WARMUP_SHARE, (1 - progress) / (1 - WARMUP_SHARE))
             optimizer.learning_rate = share * settings.learning_rate
-            losses.append(
-                float(step(model.batch([instances[n] for n in groups[index]], featurize)))
-            )
+            batch = model.batch([instances[number] for number in groups[index]], featurize)
+            losses.append(float(step(batch)))
             if not math.isfinite(losses[-1]):
                 raise InputError(
                     f"The loss is not finite in epoch {epoch + 1}. Lower --learning-rate."

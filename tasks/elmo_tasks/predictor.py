@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tasks.arguments import (
-    READING_KEYWORDS,
     Source,
     as_file,
     checked_keywords,
@@ -25,7 +24,7 @@ from elmo_tasks.splits import check_labels, labels_of
 from elmo_tasks.task_model import Featurizer, TaskModel
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import display_name
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 from elmo_tf.text.sentences import chunks
 
 BATCH_SIZE = 64
@@ -85,7 +84,7 @@ class TrainedTask:
         return {"task": self.task, **scores, **model.class_scores(gold, predicted)}
 
     def _reading(self, keywords: dict[str, Any]) -> tuple[Settings, ReadOptions]:
-        keywords, settings = checked_keywords(keywords, READING_KEYWORDS), self._model.settings
+        keywords, settings = checked_keywords(keywords, FLAG_NAMES), self._model.settings
         options = reading_options({"tokenizer": settings.tokenizer} | keywords)
         return settings.model_copy(update={"tokenizer": options.tokenizer}), options
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from elmo_serving.client import Client
-from elmo_tasks.arguments import READING_KEYWORDS, checked_keywords, reading_options
+from elmo_tasks.arguments import checked_keywords, reading_options
 from elmo_tasks.data import read_raw
 from elmo_tasks.folder import read_settings
 from elmo_tasks.settings import Settings
 from elmo_tf.errors import InputError, ModelError
+from elmo_tf.text.read_options import FLAG_NAMES
 
 
 class ServedTask:
@@ -27,7 +28,7 @@ class ServedTask:
             raise InputError(f"{folder} is for {self._settings.task}, but {model} for {self.task}.")
 
     def predict_iter(self, path: str, **reading: Any) -> Iterator[dict[str, Any]]:
-        keywords = checked_keywords(reading, READING_KEYWORDS)
+        keywords = checked_keywords(reading, FLAG_NAMES)
         options = reading_options({"tokenizer": self._model.tokenizer} | keywords)
         settings = self._settings.model_copy(update={"tokenizer": options.tokenizer})
         keyed, to_send = itertools.tee(read_raw(path, settings, options))

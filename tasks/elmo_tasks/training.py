@@ -17,7 +17,6 @@ import numpy as np
 
 from elmo_tasks import loop
 from elmo_tasks.arguments import (
-    READING_KEYWORDS,
     Source,
     as_file,
     checked_keywords,
@@ -40,13 +39,13 @@ from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.word_vectors import WordVectors, holds_word_vectors, read_word_vectors
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 
 Splits = dict[str, list[Any]]  # The examples of train, dev and perhaps test.
 
 # Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
 COMMON_PRETRAINED_WORDS = 200_000
-KEYWORDS = {*Settings.model_fields, *READING_KEYWORDS} - {"task"}
+KEYWORDS = {*Settings.model_fields, *FLAG_NAMES} - {"task"}
 
 
 def train(
