@@ -140,7 +140,9 @@ def _is_intact(file: h5py.File, version: int, splits: np.ndarray) -> bool:
         vectors = file["vectors"]
         if not np.array_equal(file["row_splits"], splits):
             return False
-        found = (_checksum(vectors[start:end]) for start, end in itertools.pairwise(splits))
-        return version == 1 or np.array_equal(file["checksums"], list(found))
+        sentences = (vectors[start:end] for start, end in itertools.pairwise(splits))
+        if version == 1:  # All that can be seen there is a token whose vectors were zeroed.
+            return all(rows.any(axis=(1, 2)).all() for rows in sentences)
+        return np.array_equal(file["checksums"], list(map(_checksum, sentences)))
     except (OSError, KeyError, RuntimeError):
         return False
