@@ -27,10 +27,9 @@ class Reading(NamedTuple):
     """What the biLM makes of a batch. The sentences' rows follow each other, with no padding."""
 
     layers: list[tf.Tensor]  # h_0 to h_L, each [all tokens, 2P]
-    # What the softmax reads: each direction's top layer at its opening marker and at each token,
-    # in the order read.
-    tops: tuple[tf.Tensor, tf.Tensor]  # each [all tokens + B, P]
-    state: BiLMState  # Of use only if a state went in.
+    # Each direction's top layer at its opening marker and at each token, in the order read.
+    softmax_inputs: tuple[tf.Tensor, tf.Tensor]  # each [all tokens + B, P]
+    state: BiLMState  # The final state. It is meaningless unless a state was passed in.
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -51,6 +50,11 @@ class BiLM(keras.layers.Layer):
     ) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
         super().__init__(**kwargs)
+        if not hasattr(token_encoder, "max_characters"):
+            raise InputError(
+                f"{type(token_encoder).__name__} needs the attribute max_characters: the number "
+                "of character ids that it reads for each token."
+            )
         self.token_encoder = token_encoder
         self.forward_stack = forward_stack
         self.backward_stack = backward_stack
@@ -61,7 +65,7 @@ class BiLM(keras.layers.Layer):
     def read_plainly(
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
     ) -> Reading:
-        """The definition of the model.
+        """The reference implementation. For the stock stacks, `read` gives the same faster.
 
             x_k     = encoder(t_k)
             ->h_k,j = layer j of the forward stack, once it has read <S>, x_1 ... x_k
@@ -75,26 +79,27 @@ class BiLM(keras.layers.Layer):
                 state that is returned.
         """
         forward_state, backward_state = state or (None, None)
-        # Encode.
+        # Encode. Both directions read the same x, unless each has an encoder of its own.
         ids = _ids_between_markers(self.token_encoder, sentences)  # [B, (1 + N + 1), characters]
-        x = for_directions(self.token_encoder, self.token_encoder(ids.values))
-        ahead, behind = ids.with_values(x[0]), ids.with_values(x[1])[:, ::-1]
+        x = self.token_encoder(ids.values)
+        x_forward, x_backward = map(ids.with_values, for_directions(self.token_encoder, x))
         # Run each stack. The backward one reads the sentence reversed.
-        forward, forward_state = _run(self.forward_stack, ahead, forward_state, read_ends)
-        backward, backward_state = _run(self.backward_stack, behind, backward_state, read_ends)
-        # Join the directions at each token, and drop the markers.
+        x_backward = _reversed(x_backward)
+        forward, forward_state = _run(self.forward_stack, x_forward, forward_state, read_ends)
+        backward, backward_state = _run(self.backward_stack, x_backward, backward_state, read_ends)
+        # Join the directions at each token.
         layers = [
-            tf.concat([f[:, 1:-1].values, b[:, ::-1][:, 1:-1].values], axis=-1)
-            for f, b in zip([ahead, *forward], [behind, *backward], strict=True)
+            tf.concat([_without_markers(f), _without_markers(_reversed(b))], axis=-1)
+            for f, b in zip([x_forward, *forward], [x_backward, *backward], strict=True)
         ]
-        tops = forward[-1][:, :-1].values, backward[-1][:, :-1].values
-        return Reading(layers, tops, (forward_state, backward_state))
+        softmax_inputs = forward[-1][:, :-1].values, backward[-1][:, :-1].values
+        return Reading(layers, softmax_inputs, (forward_state, backward_state))
 
     def read(
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
     ) -> Reading:
-        """The same as `read_plainly`, but faster where the engine knows the stacks."""
-        if not engine.knows(*self.stacks):
+        """The one seam between the model and the engine."""
+        if not engine.knows(*self.stacks) or type(self).read_plainly is not BiLM.read_plainly:
             return self.read_plainly(sentences, state, read_ends)
         return Reading(*engine.read(self.token_encoder, self.stacks, sentences, state, read_ends))
 
@@ -129,8 +134,10 @@ class BiLM(keras.layers.Layer):
 
     @functools.cached_property
     def _layer_widths(self) -> tuple[int, ...]:
-        if engine.knows(self.token_encoder, *self.stacks):
-            return (2 * self.forward_stack.projection_dim,) * (1 + self.forward_stack.num_layers)
+        encoder, forward, backward = self.token_encoder, *self.stacks
+        if engine.knows(encoder, forward, backward):
+            token, stack = 2 * encoder.projection_dim // encoder.directions, forward.projection_dim
+            return token, *[stack + backward.projection_dim] * forward.num_layers
         # A user's layer has only its `call` to tell its shapes, and is built by the first.
         layers = self.read_plainly(tf.ragged.constant([["a"]])).layers
         return tuple(layer.shape[-1] for layer in layers)
@@ -139,10 +146,13 @@ class BiLM(keras.layers.Layer):
         for part in (self.token_encoder, *self.stacks):
             if engine.knows(part) and not part.built:
                 part.build(None)
+        depths = {stack.num_layers for stack in self.stacks if engine.knows(stack)}
+        if len(depths) > 1:
+            raise InputError(f"The two stacks must have equally many layers, not {sorted(depths)}.")
         if len(set(self._layer_widths)) > 1:
             raise InputError(
                 f"A biLM's layers must be equally wide to be mixed, not {self._layer_widths}. Have "
-                f"{type(self.forward_stack).__name__} return vectors of the size that it reads."
+                f"{type(self.forward_stack).__name__} return vectors of the encoder's size."
             )
 
     def compute_mask(self, tokens: Any, mask: Any = None) -> list[Any]:
@@ -174,6 +184,15 @@ def _ids_between_markers(
         for marker in (SENTENCE_START, SENTENCE_END)
     )
     return tf.concat([start, sentences.with_values(token_ids(encoder, sentences.values)), end], 1)
+
+
+def _reversed(sentences: tf.RaggedTensor) -> tf.RaggedTensor:
+    return sentences[:, ::-1]
+
+
+def _without_markers(sentences: tf.RaggedTensor) -> tf.Tensor:
+    """From `[B, (1 + N + 1), P]` to `[all tokens, P]`."""
+    return sentences[:, 1:-1].values
 
 
 def _run(

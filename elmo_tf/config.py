@@ -62,8 +62,8 @@ class Array(NamedTuple):
 
     name: str  # In weights.hdf5.
     shape: tuple[int, ...]
-    # Where the layer keeps it, such as "lstms[0].bias". Several, with spaces between, are equal
-    # slices of the first axis.
+    # The path of the layer's attribute, such as "lstms[0].bias". "a b" stores two weights of one
+    # shape, concatenated along the first axis.
     weights: str
 
 
@@ -71,17 +71,32 @@ class Part(Section):
     """The options of an encoder or a stack, and the table of the arrays that they call for."""
 
     layer: ClassVar[str]  # Its Keras layer, as "module:Class", so that a table needs no TensorFlow.
-    # The layer's names for options. It takes each as an argument, and keeps it as an attribute.
-    argument_names: ClassVar[dict[str, str]] = {"dim": "units", "n_layers": "num_layers"}
+    # The layer's names for options. It takes each as an argument, and has it in `get_config`.
+    argument_names: ClassVar[dict[str, str]] = {
+        "dim": "units",
+        "n_layers": "num_layers",
+        "n_heads": "num_heads",
+        "n_highway": "num_highway",
+        "max_characters_per_token": "max_characters",
+        "use_skip_connections": "skip_connections",
+    }
 
     def layer_arguments(self) -> dict[str, Any]:
-        return {self.argument_names.get(name, name): v for name, v in self.model_dump().items()}
+        options = self.model_dump()
+        if "embedding" in options:  # bilm-tf nests this one.
+            options["embedding_dim"] = options.pop("embedding")["dim"]
+        return {self.argument_names.get(name, name): value for name, value in options.items()}
 
     @classmethod
     def options_of(cls, layer: Any) -> dict[str, Any]:
         """The reverse of `layer_arguments`."""
-        names = {name: cls.argument_names.get(name, name) for name in cls.model_fields}
-        return {name: getattr(layer, own) for name, own in names.items() if hasattr(layer, own)}
+        config = cls.layer_class().get_config(layer)
+        config["embedding"] = {"dim": config.get("embedding_dim")}
+        stored = (name for name, field in cls.model_fields.items() if not field.exclude)
+        try:
+            return {name: config[cls.argument_names.get(name, name)] for name in stored}
+        except KeyError as name:
+            raise ModelError(f"{cls.layer}.get_config lacks {name}, so it would be lost.") from None
 
     @classmethod
     def layer_class(cls) -> Any:

@@ -20,7 +20,7 @@ from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import MIX, SOFTMAX, softmax_names
 from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
 from elmo_tf.formats.keras_file import only_elmo_layer, stored_model_of
-from elmo_tf.formats.keras_weights import arrays_of, build_bilm, check_computes_as, named_variables
+from elmo_tf.formats.keras_weights import arrays_of, build_bilm, named_variables, refuse_own_code
 from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
@@ -98,7 +98,7 @@ class Embedder(SentenceEncoder):
         self._bilm = self._borrow(model) if isinstance(model, Elmo) else self._build(model)
         if stateful:
             self._require_recurrent_state("stateful")
-        self._read = BatchReader(self._bilm)
+        self._read = BatchReader(self._bilm, weights_are_fixed=not isinstance(model, Elmo))
         self._batch_size = batch_size
         self._state: BiLMState | None = None
 
@@ -117,8 +117,7 @@ class Embedder(SentenceEncoder):
 
     def _borrow(self, layer: Elmo) -> BiLM:
         """A biLM with a user's own encoder or stack, which runs where it is."""
-        check_computes_as(layer, Elmo)
-        check_computes_as(layer.bilm, BiLM)
+        refuse_own_code(layer, layer.bilm, layer.mixes[0])  # An Embedder goes round these three.
         if self._precision != "float32":
             raise InputError("A layer of your own runs as it was made. Leave out precision.")
         return layer.bilm
@@ -199,7 +198,7 @@ class Embedder(SentenceEncoder):
         return (
             score
             for batch in batches
-            for score in softmax.scores(batch, self._run(batch, read_ends=False).tops)
+            for score in softmax.scores(batch, self._run(batch, read_ends=False).softmax_inputs)
         )
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
@@ -209,7 +208,7 @@ class Embedder(SentenceEncoder):
         check_count("k", k)
         if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
-        return softmax.substitutes(self._read([tokens]).tops, position % len(tokens), k)
+        return softmax.substitutes(self._read([tokens]).softmax_inputs, position % len(tokens), k)
 
     def prime(self, sentences: Iterable[Sentence]) -> None:
         """Fixes the state that every sentence starts from to where this text leaves it.

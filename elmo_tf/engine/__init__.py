@@ -65,7 +65,7 @@ def read_encoded(
 ) -> tuple[Any, ...]:
     """The rest of `read`. `words` are rows of each direction's `word_vectors`."""
     start, end = (tf.fill([words.nrows(), 1], row) for row in range(len(MARKERS)))
-    halves, tops, new_state = [], [], []
+    halves, softmax_inputs, new_state = [], [], []
     for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
         stack, vectors = stacks[direction], word_vectors[direction]
         plan = schedule.plan(tf.concat(text[: 2 + read_ends], axis=1), share_prefixes=not state)
@@ -73,10 +73,10 @@ def read_encoded(
         nodes = plan.node_of_token[:, :-1] if read_ends else plan.node_of_token
         tokens = (nodes[:, :0:-1] if direction else nodes[:, 1:]).values
         halves.append([tf.gather(vectors, words.values), *(tf.gather(h, tokens) for h in layers)])
-        tops.append(tf.gather(layers[-1], nodes.values))
+        softmax_inputs.append(tf.gather(layers[-1], nodes.values))
         new_state.append(final)
     layers = [tf.concat(pair, axis=-1) for pair in zip(*halves, strict=True)]
-    return layers, tuple(tops), tuple(new_state)
+    return layers, tuple(softmax_inputs), tuple(new_state)
 
 
 def unroll(stack: Stack, *arguments: Any, **options: Any) -> tuple[list[tf.Tensor], State]:

@@ -25,14 +25,14 @@ _first_process: int | None = None
 
 
 class BatchReader:
-    """`BiLM.read`, with a cache of word vectors where the engine knows every part."""
+    """`BiLM.read`, with a cache of word vectors where the weights and the parts allow one."""
 
-    def __init__(self, bilm: BiLM) -> None:
+    def __init__(self, bilm: BiLM, weights_are_fixed: bool) -> None:
         self._bilm, encoder = bilm, bilm.token_encoder
         self._warned_of_long_token = False
         self._graph = functools.cache(self._trace)
         self.word_cache: WordCache | None = None
-        if engine.knows(encoder, *bilm.stacks):
+        if weights_are_fixed and engine.knows(encoder, *bilm.stacks):
             encode = _traced(
                 lambda words: engine.encode(encoder, rounded_up(token_ids(encoder, words))),
                 tf.TensorSpec([None], tf.string),

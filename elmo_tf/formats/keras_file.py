@@ -3,7 +3,6 @@
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import keras
 
@@ -13,8 +12,9 @@ from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.keras_weights import (
     architecture_of,
     arrays_of,
-    check_computes_as,
+    layers_within,
     named_variables,
+    refuse_own_code,
 )
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.vocabulary import Vocabulary
@@ -25,7 +25,7 @@ def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
 
     A mix with `layer_norm="batch"` is left out: a sentence's vectors would depend on its batch.
     """
-    check_computes_as(layer, Elmo)
+    refuse_own_code(layer, layer.mixes[mix])
     architecture, chosen = architecture_of(layer.bilm), layer.mixes[mix]
     arrays = arrays_of(named_variables(layer.bilm))
     if chosen.layer_norm != "batch":
@@ -49,17 +49,7 @@ def read_keras_file(path: Path, source: object) -> keras.Model:
 
 
 def elmo_layers(layer: keras.layers.Layer) -> list[Elmo]:
-    """Those in `layer`, at any depth. Only a model lists its layers, so this reads attributes."""
-    seen: dict[int, Any] = {}
-    waiting = [layer]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, keras.layers.Layer) and id(item) not in seen:
-            seen[id(item)] = item
-            for value in vars(item).values():
-                values = value.values() if isinstance(value, dict) else [value]
-                waiting += value if isinstance(value, list | tuple) else values
-    return [item for item in seen.values() if isinstance(item, Elmo)]
+    return [inner for inner in layers_within(layer) if isinstance(inner, Elmo)]
 
 
 def only_elmo_layer(layer: keras.layers.Layer, source: object) -> Elmo:

@@ -1,5 +1,7 @@
 """From a stored model to Keras layers and back, by the parts' tables."""
 
+import inspect
+import math
 import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,15 +10,16 @@ import keras
 import numpy as np
 
 from elmo_tf.bilm import BiLM
-from elmo_tf.config import Architecture, import_layers, part_class
+from elmo_tf.config import Architecture, Array, import_layers, part_class
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.arrays import Arrays, Shape
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers import EncoderPair
 
 _DIRECTIONS = "forward", "backward"
-# A subclass that defines only these is built differently, but computes the same.
-_CONSTRUCTION = "__init__", "get_config", "from_config"
+_LIBRARIES = "elmo_tf.", "keras."
+# A subclass that overrides only these is built differently, but computes the same.
+_CONSTRUCTION = "__init__", "build", "get_config", "from_config"
 
 
 class Slot(NamedTuple):
@@ -51,12 +54,11 @@ def new_bilm(architecture: Architecture, dtype: Any = None, words: Sequence[str]
 
 def architecture_of(bilm: BiLM) -> Architecture:
     """Refuses a biLM that computes something which no options describe."""
-    check_computes_as(bilm, BiLM)
+    refuse_own_code(*layers_within(bilm))
     encoder, options = bilm.token_encoder, _options_of(bilm.forward_stack)
     if options != _options_of(bilm.backward_stack):
         raise ModelError("A model file cannot hold a biLM whose two stacks differ in shape.")
     if isinstance(encoder, EncoderPair):
-        check_computes_as(encoder, EncoderPair)
         encoder, options = encoder.forward_encoder, options | {"separate_directions": True}
     return Architecture.from_options(_options_of(encoder) | options, "The biLM")
 
@@ -64,40 +66,69 @@ def architecture_of(bilm: BiLM) -> Architecture:
 def _options_of(layer: keras.layers.Layer) -> dict[str, Any]:
     keys = import_layers()
     for cls in filter(keys.__contains__, type(layer).__mro__):
-        check_computes_as(layer, cls)
         return {keys[cls]: part_class(keys[cls]).options_of(layer)}
     raise _not_storable(layer)
 
 
-def check_computes_as(layer: keras.layers.Layer, cls: type) -> None:
-    """Refuses a subclass with methods of its own, which a model file would silently lose."""
-    ancestry = type(layer).__mro__
-    for subclass in ancestry[: ancestry.index(cls)]:
-        if any(callable(v) and n not in _CONSTRUCTION for n, v in vars(subclass).items()):
-            raise _not_storable(layer)
+def refuse_own_code(*layers: keras.layers.Layer) -> None:
+    """Refuses a user's subclass that overrides a method, which arrays would silently lose."""
+    parts = import_layers()
+    for layer in layers:
+        classes = type(layer).__mro__
+        ours = next(c for c in classes if c in parts or c.__module__.startswith(_LIBRARIES))
+        for subclass in classes[: classes.index(ours)]:
+            methods = (name for name, value in vars(subclass).items() if inspect.isroutine(value))
+            if any(hasattr(ours, name) and name not in _CONSTRUCTION for name in methods):
+                raise _not_storable(layer)
 
 
 def _not_storable(layer: keras.layers.Layer) -> ModelError:
     return ModelError(
-        f"A model file cannot hold a {type(layer).__name__}, which has code of its own. Put it in "
-        "a Keras model, and save or export that."
+        f"{type(layer).__name__} has code of its own, which only Keras can keep. Put the Elmo "
+        "layer in a Keras model, and run, save or export that model."
     )
 
 
-def named_variables(bilm: BiLM) -> dict[str, Slot]:
-    def variable(path: str) -> keras.Variable:
-        return string.Formatter().get_field(f"0.{path}", [bilm], {})[0]
+def layers_within(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """It and those in it, at any depth. Only a model lists its layers, so this reads attributes."""
+    found: dict[int, keras.layers.Layer] = {}
+    waiting = [layer]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, keras.layers.Layer) and id(item) not in found:
+            found[id(item)] = item
+            for value in vars(item).values():
+                values = value.values() if isinstance(value, dict) else [value]
+                waiting += value if isinstance(value, list | tuple) else values
+    return list(found.values())
 
+
+def named_variables(bilm: BiLM) -> dict[str, Slot]:
     words = len(getattr(bilm.token_encoder, "words", []))
-    slots = {
-        array.name: Slot([variable(path) for path in array.weights.split()], array.shape)
-        for array in architecture_of(bilm).arrays(words)
-    }
+    slots = {array.name: _slot(array, bilm) for array in architecture_of(bilm).arrays(words)}
     named = {id(variable) for slot in slots.values() for variable in slot.variables}
     for weight in bilm.weights:
         if id(weight) not in named:
-            raise ModelError(f"A model file cannot hold {weight.path}: no part's table names it.")
+            raise ModelError(
+                f"The weight {weight.path} would be lost: no part's `arrays` lists it."
+            )
     return slots
+
+
+def _slot(array: Array, bilm: BiLM) -> Slot:
+    try:
+        # The paths are those of a format string, as in "{0.lstms[1].bias}".
+        paths = (f"0.{path}" for path in array.weights.split())
+        variables = [string.Formatter().get_field(path, [bilm], {})[0] for path in paths]
+        shapes = [tuple(variable.shape) for variable in variables]
+    except (AttributeError, LookupError):
+        shapes = []
+    if not shapes or sum(map(math.prod, shapes)) != math.prod(array.shape):
+        raise ModelError(
+            f"The array {array.name} has the shape {array.shape}, but {array.weights} has "
+            f"{shapes or 'no weight'}. A part's `arrays` must match what its layer builds."
+        )
+    return Slot(variables, array.shape)
 
 
 def assign_arrays(slots: dict[str, Slot], arrays: Arrays) -> None:

@@ -4,12 +4,12 @@ Names are bilm-tf's where it has them. Nothing here imports TensorFlow.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from elmo_tf.config import START_STATE, Array, EncoderOptions, Part, Section, Size, StackOptions
+from elmo_tf.config import START_STATE, Array, EncoderOptions, Section, Size, StackOptions
 
 WORD_TABLE = "embedding"
 
@@ -20,23 +20,6 @@ HighwayCount = Annotated[int, Field(ge=0, le=64)]
 
 class CharacterEmbedding(Section):
     dim: Size
-
-
-class _CharacterOptions(EncoderOptions):
-    """What the CNN and the character LSTM share. Each declares its fields, in its stored order."""
-
-    argument_names: ClassVar = Part.argument_names | {
-        "max_characters_per_token": "max_characters",
-        "n_highway": "num_highway",
-    }
-
-    def layer_arguments(self) -> dict[str, Any]:
-        arguments = super().layer_arguments()
-        return {"embedding_dim": arguments.pop("embedding")["dim"], **arguments}
-
-    @classmethod
-    def options_of(cls, layer: Any) -> dict[str, Any]:
-        return super().options_of(layer) | {"embedding": {"dim": layer.embedding_dim}}
 
 
 def _highways_and_projection(highways: int, features: int, size: int) -> Iterator[Array]:
@@ -50,7 +33,7 @@ def _highways_and_projection(highways: int, features: int, size: int) -> Iterato
         yield Array("CNN_proj/b_proj", (size,), "projection_bias")
 
 
-class CharCNNOptions(_CharacterOptions):
+class CharCNNOptions(EncoderOptions):
     layer = "elmo_tf.layers:CharCNN"
 
     activation: Literal["relu", "tanh"]
@@ -95,7 +78,6 @@ class CharCNNOptions(_CharacterOptions):
 
 class LSTMOptions(StackOptions):
     layer = "elmo_tf.layers:LSTMStack"
-    argument_names: ClassVar = Part.argument_names | {"use_skip_connections": "skip_connections"}
 
     cell_clip: Clip = None
     proj_clip: Clip = None
@@ -131,7 +113,7 @@ def lstm_prefix(direction: int, layer: int) -> str:
     return f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell"
 
 
-class CharLSTMOptions(_CharacterOptions):
+class CharLSTMOptions(EncoderOptions):
     layer = "elmo_tf.layers:CharLSTM"
 
     embedding: CharacterEmbedding
@@ -161,7 +143,6 @@ class WordTableOptions(EncoderOptions):
 
 class TransformerOptions(StackOptions):
     layer = "elmo_tf.layers:TransformerStack"
-    argument_names: ClassVar = Part.argument_names | {"n_heads": "num_heads"}
 
     n_heads: Size
     window: Annotated[int, Field(ge=2, le=1024)]

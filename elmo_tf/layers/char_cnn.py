@@ -1,7 +1,7 @@
 """Section 3.4 of the paper: a token's vector from its characters (Kim et al. 2016).
 
     e_i = E[character_i]
-    x   = activation([max_i (e_i ... e_{i+w-1}) W + b   for each filter, of width w])
+    x   = activation([max_i([e_i; ...; e_{i+w-1}] W) + b  for each filter, of width w])
     x   = highway(x), for each highway layer
     x_k = x W_proj + b_proj
 

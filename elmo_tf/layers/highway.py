@@ -15,7 +15,8 @@ class Highway(keras.layers.Layer):
         g = sigmoid(x W_carry + b_carry)
         y = g * relu(x W_transform + b_transform) + (1 - g) * x
 
-    The gate's bias starts at -2, so that a new layer mostly passes its input on.
+    `carry` is bilm-tf's name for the gate. Its bias starts at -2, so that a new layer mostly
+    passes its input on.
     """
 
     def __init__(self, **kwargs: Any) -> None:

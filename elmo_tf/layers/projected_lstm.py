@@ -34,6 +34,7 @@ class ProjectedLSTM(keras.layers.Layer):
         c = clip(sigmoid(f + 1) * c + sigmoid(i) * tanh(j))
         h = clip((sigmoid(o) * tanh(c)) W_p)
 
+    i is the input gate, j the candidate, f the forget gate with a bias of 1, and o the output gate.
     A masked step leaves the state as it is and outputs zeros. The mask is passed on.
 
     Args:

@@ -1,6 +1,6 @@
 """Section 3.2 of the paper, equation 1: a task's own weighting of the biLM's layers.
 
-ELMo_k = gamma * sum_j s_j h_{k,j}        s = softmax(scalars)
+ELMo_k = gamma * sum_j s_j h_{k,j}        s = softmax(w), and `scalars` is w
 """
 
 from collections.abc import Sequence
@@ -20,13 +20,13 @@ def mix_layers(layers: Sequence[tf.Tensor], scalars: tf.Tensor, gamma: tf.Tensor
     )
 
 
-def normalised(layer: tf.Tensor, real: tf.Tensor, axes: list[int] | None = None) -> tf.Tensor:
-    """Gives the values where `real` is true a mean of 0 and a variance of 1, over `axes`."""
+def normalised(layer: tf.Tensor, mask: tf.Tensor, axes: list[int] | None = None) -> tf.Tensor:
+    """Gives the values where `mask` is true a mean of 0 and a variance of 1, over `axes`."""
     layer = tf.cast(layer, tf.float32)
-    count = tf.reduce_sum(tf.where(real, tf.ones_like(layer), 0.0), axes, keepdims=True)
+    count = tf.reduce_sum(tf.where(mask, tf.ones_like(layer), 0.0), axes, keepdims=True)
 
     def mean(values: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.where(real, values, 0.0), axes, True) / tf.maximum(count, 1.0)
+        return tf.reduce_sum(tf.where(mask, values, 0.0), axes, True) / tf.maximum(count, 1.0)
 
     centred = layer - mean(layer)
     return centred * tf.math.rsqrt(mean(centred**2) + 1e-12)

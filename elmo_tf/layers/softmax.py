@@ -1,6 +1,6 @@
 """Section 3.1 of the paper: the softmax that predicts the next token from the top layer.
 
-    p(t_{k+1} | t_1 ... t_k) = softmax(W h_{k,L} + b)
+    p(t_{k+1} | t_1 ... t_k) = softmax(W ->h_k,L + b)        and likewise backwards
 
 It tells how likely a sentence is, and which words fit a place in it.
 """
@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
-Tops = tuple[tf.Tensor, tf.Tensor]  # Those of a biLM's `Reading`.
+Outputs = tuple[tf.Tensor, tf.Tensor]  # Each direction's top layer: `Reading.softmax_inputs`.
 
 LOGITS_PER_CHUNK = 4_000_000
 
@@ -74,14 +74,15 @@ class Softmax:
         weights, biases = self._of_direction[direction]
         return tf.nn.bias_add(tf.matmul(outputs, weights, transpose_b=True), biases)
 
-    def scores(self, sentences: list[list[str]], tops: Tops) -> list[Score]:
+    def scores(self, sentences: list[list[str]], outputs: Outputs) -> list[Score]:
+        """Each direction predicts every token, and then its closing marker."""
         start, end, unknown = self._vocabulary.ids(SPECIAL_WORDS)
         ids = [self._vocabulary.ids(tokens) for tokens in sentences]
         ahead = [word for words in ids for word in (*words, end)]
         behind = [word for words in ids for word in (*reversed(words), start)]
         splits = np.cumsum([len(words) + 1 for words in ids])[:-1]
-        forwards = np.split(self._log_probabilities(0, tops[0], ahead), splits)
-        backwards = np.split(self._log_probabilities(1, tops[1], behind), splits)
+        forwards = np.split(self._log_probabilities(0, outputs[0], ahead), splits)
+        backwards = np.split(self._log_probabilities(1, outputs[1], behind), splits)
         scores = []
         for words, forward, backward in zip(ids, forwards, backwards, strict=True):
             score = Score(float(forward.sum()), float(backward.sum()), len(forward))
@@ -104,10 +105,10 @@ class Softmax:
         ]
         return -np.concatenate(losses, dtype=np.float64)
 
-    def substitutes(self, tops: Tops, position: int, k: int) -> list[Substitute]:
+    def substitutes(self, outputs: Outputs, position: int, k: int) -> list[Substitute]:
         """Ranks words by the geometric mean of the two directions' probabilities, renormalised."""
         # Each direction's last output before it has seen the word.
-        forward, backward = tops[0][position][None], tops[1][-2 - position][None]
+        forward, backward = outputs[0][position][None], outputs[1][-2 - position][None]
         logits = ((self._logits(0, forward) + self._logits(1, backward))[0] / 2).numpy()
         logits[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
         best = tf.math.top_k(tf.nn.softmax(logits), min(k, len(logits) - len(SPECIAL_WORDS)))

@@ -98,9 +98,9 @@ def scan(
 ) -> tuple[tf.Tensor, State]:
     """Runs `output, state = step(inputs[t], state)` for each t. Gives `[T, B, output_size]`.
 
-    Outputs and states are float32 matrices. `mask` and `restart` are booleans `[T, B, 1]`. Where
-    `mask` is false, the output is zeros and the state stays. Where `restart` is true, the step
-    begins from a state of zeros.
+    Outputs and states are matrices, and are kept in float32. `mask` and `restart` are booleans
+    `[T, B, 1]`. Where `mask` is false, the output is zeros and the state stays. Where `restart` is
+    true, the step begins from a state of zeros.
     """
     steps = tf.shape(inputs)[0]
     input_array = tf.TensorArray(inputs.dtype, steps).unstack(inputs)
@@ -109,7 +109,7 @@ def scan(
         if restart is not None:
             keep = 1 - tf.cast(restart[t], tf.float32)
             state = tf.nest.map_structure(lambda part: part * keep, state)
-        output, new = step(input_array.read(t), state)
+        output, new = tf.nest.map_structure(_as_float32, step(input_array.read(t), state))
         if mask is not None:
             output = tf.where(mask[t], output, 0.0)
             new = tf.nest.map_structure(lambda a, b: tf.where(mask[t], a, b), new, state)
@@ -122,6 +122,10 @@ def scan(
         lambda t, *_: t < steps, advance, (0, state, outputs), maximum_iterations=steps
     )
     return outputs.stack(), state
+
+
+def _as_float32(values: tf.Tensor) -> tf.Tensor:
+    return tf.cast(values, tf.float32)
 
 
 def swap_axes(sequences: tf.Tensor) -> tf.Tensor:

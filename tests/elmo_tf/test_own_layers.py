@@ -11,7 +11,7 @@ import tensorflow as tf
 import elmo_serving
 import elmo_tf
 from elmo_tf import config
-from elmo_tf.layers import CharCNN, LSTMStack
+from elmo_tf.layers import CharCNN, LSTMStack, ProjectedLSTM
 from elmo_tf.layers.stack import Stack, scan
 from tests.support import STANDARD, assert_close, read_json
 
@@ -65,6 +65,18 @@ class ElmanOptions(config.StackOptions):
     def arrays(self, direction):
         size = self.projection_dim
         yield config.Array(f"Elman_{direction}/W", (2 * size, size), "kernel")
+
+
+class ForgetfulOptions(ElmanOptions):
+    scale: float = 1.0
+
+    def layer_arguments(self):
+        return {name: value for name, value in super().layer_arguments().items() if name != "scale"}
+
+
+class MisshapenOptions(ElmanOptions):
+    def arrays(self, direction):
+        yield config.Array(f"Elman_{direction}/W", (3, 3), "kernel")
 
 
 class DoubledOptions(config.part_class("lstm")):
@@ -137,8 +149,46 @@ def test_a_subclass_that_only_sets_arguments_is_still_stored(stock, tmp_path):
         def __init__(self, *_):
             super().__init__(2, 6, 4)
 
+        def describe(self):
+            return "2 x 6"
+
     elmo_tf.load(elmo_of(Fixed)).save(tmp_path)
     assert_close(elmo_tf.load(tmp_path).embed(TEXT, "all"), stock)
+
+
+def test_own_code_inside_a_stock_layer_is_not_lost(tmp_path):
+    class Silent(ProjectedLSTM):
+        def input_gates(self, inputs):
+            return 0 * super().input_gates(inputs)
+
+    class WithSilent(LSTMStack):
+        def __init__(self, *_):
+            super().__init__(1, 6, 4)
+            self.lstms = [Silent(6, 4)]
+
+    class Zeros(elmo_tf.BiLM):
+        def read_plainly(self, *arguments):
+            reading = super().read_plainly(*arguments)
+            return reading._replace(layers=[0 * layer for layer in reading.layers])
+
+    elmo = elmo_tf.load(elmo_of(WithSilent))
+    assert not elmo.embed(TEXT, "top")[0].any()
+    with pytest.raises(elmo_tf.ModelError, match="Silent has code"):
+        elmo.save(tmp_path)
+    layer = elmo_tf.Elmo(Zeros(CharCNN([[1, 4]], 4), LSTMStack(1, 6, 4), LSTMStack(1, 6, 4)))
+    assert not layer(tf.constant(TEXT)).numpy().any()
+    with pytest.raises(elmo_tf.ModelError, match="Zeros has code"):
+        elmo_tf.load(layer)
+
+
+def test_parts_that_do_not_fit_together():
+    for parts, message in [
+        ([keras.layers.Dense(4), LSTMStack(1, 6, 4), LSTMStack(1, 6, 4)], "max_characters"),
+        ([CharCNN([[1, 4]], 4), LSTMStack(1, 6, 4), LSTMStack(2, 6, 4)], "equally many"),
+        ([CharCNN([[1, 4]], 3), LSTMStack(1, 6, 4), LSTMStack(1, 6, 4)], "equally wide"),
+    ]:
+        with pytest.raises(elmo_tf.InputError, match=message):
+            elmo_tf.Elmo(elmo_tf.BiLM(*parts))
 
 
 def test_layers_of_another_width_are_refused():
@@ -178,3 +228,11 @@ def test_a_new_stack_needs_only_its_table_and_its_layer(cli, train_with, tmp_pat
     assert np.abs(first - again).max() > 1e-4
     exported = elmo_tf.load(elmo_serving.export(elmo, tmp_path / "export"))
     assert_close(exported.embed(["a b"])[0], first)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(ForgetfulOptions, "get_config lacks 'scale'"), (MisshapenOptions, "Elman_0/W has the shape")],
+)
+def test_a_table_that_disagrees_with_its_layer_is_named(cli, train_with, options, message):
+    assert message in cli(*train_with(options), status=1).err

@@ -43,7 +43,7 @@ class Objective:
     def __call__(
         self, batch: Batch, state: BiLMState, seed: tf.Tensor
     ) -> tuple[tf.Tensor, BiLMState]:
-        """The mean loss of a prediction, and the state that the batch leaves."""
+        """The loss, and the new state. The loss is the mean of -log p over both directions."""
         recipe, uses = self._recipe, itertools.count()
 
         def fresh_seed() -> tf.Tensor:

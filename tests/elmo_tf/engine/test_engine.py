@@ -53,7 +53,7 @@ def test_vectors_and_gradients(make):
     for read in (bilm.read_plainly, bilm.read):
         with tf.GradientTape() as tape:
             reading = read(tf.ragged.constant(SENTENCES))
-            outputs = [*reading.layers, *reading.tops]
+            outputs = [*reading.layers, *reading.softmax_inputs]
             loss = tf.add_n([tf.reduce_mean(tf.sin(output)) for output in outputs])
         gradients = tape.gradient(loss, bilm.trainable_weights)
         results.append([np.array(tf.convert_to_tensor(one)) for one in outputs + gradients])

@@ -1,3 +1,5 @@
+import shutil
+
 import h5py
 import keras
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import elmo_tf
-from tests.support import STANDARD, assert_close
+from tests.support import DATA, STANDARD, assert_close
 
 SENTENCES = ["a b c", "", "d", "e f"]
 
@@ -81,3 +83,11 @@ def test_a_mix_learns_from_the_cache_what_it_learns_from_text(standard, tmp_path
     assert mix.get_weights()[0].any()
     assert_close(mix.get_weights(), elmo.mixes[0].get_weights())
     assert model.predict(cached.dataset(), verbose=0).shape == (3, 1)
+
+
+def test_zeroed_vectors_are_seen_in_version_1_too(standard, tmp_path):
+    path = shutil.copy(DATA / "released" / "layer-cache-1.hdf5", tmp_path)
+    with h5py.File(path, "r+") as file:
+        file["vectors"][:] = 0
+    with pytest.warns(elmo_tf.ElmoWarning, match="is damaged"):
+        assert_close(standard.cache(["Yes"], path)[0], standard.embed(["Yes"], "all")[0])
