@@ -22,14 +22,14 @@ def cell_text(value: Any) -> str:
     """Spreadsheets and pandas store whole numbers as floats, and 7 must not become `7.0`."""
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def read_worksheets(source: Source) -> dict[str, list[Row]]:
     """By name: the sheet that the user chose, or else each visible one that holds anything."""
     import python_calamine as calamine
 
-    with _opened(source, "a workbook", calamine.CalamineError, zipfile.BadZipFile) as file:
+    with _opened(source, "a workbook") as file:
         size = file.seek(0, os.SEEK_END)
         if zipfile.is_zipfile(file):
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
@@ -71,10 +71,9 @@ def read_parquet(
     source: Source, choose: Callable[[list[str]], list[str]] = list
 ) -> Iterator[tuple[Place, dict[str, Any]]]:
     """Each row, with its keys in lower case. Only the columns that `choose` keeps are read."""
-    import pyarrow
     import pyarrow.parquet
 
-    with _opened(source, "Parquet", pyarrow.ArrowException) as file:
+    with _opened(source, "Parquet") as file:
         # Without a buffer's size, a whole row group would be loaded at once.
         parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
         names = list(dict.fromkeys(choose(parquet.schema_arrow.names)))
@@ -86,9 +85,8 @@ def read_parquet(
 
 
 @contextlib.contextmanager
-def _opened(source: Source, kind: str, *faults: type[Exception]) -> Iterator[IO[bytes]]:
+def _opened(source: Source, kind: str) -> Iterator[IO[bytes]]:
     """Both formats are read from their end, so a pipe or a compressed file is copied first."""
-    faults = OSError, EOFError, UnicodeError, *faults
     try:
         with xopen(source.path, "rb", threads=0) as file, tempfile.TemporaryFile() as copy:
             is_compressed = str(source.path).lower().endswith((".gz", ".bz2", ".xz", ".zst"))
@@ -97,6 +95,8 @@ def _opened(source: Source, kind: str, *faults: type[Exception]) -> Iterator[IO[
             else:
                 shutil.copyfileobj(file, copy)
                 yield copy
-    except faults as error:
+    except InputError:
+        raise
+    except Exception as error:  # Each library and each decompressor has its own classes.
         reason = getattr(error, "strerror", None) or str(error).strip(" .\n")
         raise InputError(f"Cannot read {source.name} as {kind}: {reason}.") from None

@@ -36,7 +36,18 @@ def read_json(source: Source) -> Iterator[Fields]:
         values = _items_of_document(lines, source.name)
     for place, value in values:
         fields = {"text": value} if isinstance(value, str) else value
+        if isinstance(fields, list) or _is_indexed(fields):
+            raise InputError(
+                f"{place}: each record must be an object that names its text. From pandas, write "
+                "to_json(orient='records')."
+            )
         yield place, checked(fields, dict, "each record", place)
+
+
+def _is_indexed(value: Any) -> bool:
+    """By default pandas writes a whole table as one object, which holds nothing but objects."""
+    first = next(iter(value.values()), None) if isinstance(value, dict) else None
+    return isinstance(first, dict) and all(isinstance(one, dict) for one in value.values())
 
 
 def _items_of_document(lines: Iterator[Line], name: str) -> Iterator[tuple[Place, Any]]:

@@ -19,8 +19,8 @@ MAX_LINE_CHARACTERS = 10_000_000
 # Undecodable bytes arrive as surrogates. NUL is what UTF-16 looks like when read as UTF-8.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _REMEDY = (
-    "Name the file's encoding with --encoding, such as cp1252 or utf-16, or pass --input-format "
-    "if it is excel or parquet."
+    "Name the file's encoding with --encoding, such as cp1252 or utf-16. Pass --input-format if it "
+    "is excel or parquet, and unpack it if it is a zip."
 )
 
 

@@ -2,10 +2,11 @@
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text import conll2012
 from elmo_tf.text.columns import LABEL_NAMES, TEXT_NAMES
 from elmo_tf.text.conll import read_token_table
@@ -15,7 +16,7 @@ from elmo_tf.text.json_values import starts_json
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.source import Place, Source, tokenize
-from elmo_tf.text.tables import FASTTEXT_LABEL, read_columns, text_column
+from elmo_tf.text.tables import FASTTEXT_LABEL, NUMBER, read_columns, text_column
 
 _SIGNS = {
     "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}(\t.*)?$|\A# *global\.columns *="),
@@ -67,37 +68,55 @@ def is_plain_text(source: Source) -> bool:
     has_columns = options.text_column or options.id_column or options.header
     if source.format == "text" and has_columns:
         raise InputError("--input-format text reads whole lines, so it takes no column or header.")
-    if source.format == "auto" and not has_columns and (kind := looks_like(source)):
+    if source.format != "auto" or has_columns:
+        return source.format == "text"
+    if kind := looks_like(source):
         raise InputError(
             f"{source.name} looks like {kind}, but its name does not say so. Pass --input-format "
             f"{kind}, or --input-format text if each line is a sentence."
         )
-    return source.format in ("auto", "text") and not has_columns
+    tabs = [line.text.strip().count("\t") for line in source.head(100)]
+    if len(tabs) > 1 and min(tabs) == max(tabs) > 0:
+        warnings.warn(
+            f"{source.name} has columns between tabs, yet each whole line is read as a sentence. "
+            "Pass --input-format tsv or conll to read one column, or text to end this warning.",
+            ElmoWarning,
+            stacklevel=2,
+        )
+    return True
 
 
 def looks_like(source: Source) -> str | None:
     """The format whose sign the first lines show, if any."""
-    head = [line.text.strip() for line in source.head(100)]
+    lines = [line.text for line in source.head(100)]
+    head = [text.strip() for text in lines]
     content = "".join(f"{text[:200]}\n" for text in head if not text.startswith(";"))
     if kind := next((kind for kind, sign in _SIGNS.items() if sign.search(content)), None):
         return kind
     if head and starts_json(head[0]):
         return "jsonl" if head[0].endswith("}") else "json"
-    for line, below in itertools.pairwise(head[:5]):
-        for separator in SEPARATORS:
-            if _is_header(line, below, separator):
-                return "tsv" if separator == "\t" else "csv"
+    for start, separator in itertools.product(range(min(4, len(lines) - 1)), SEPARATORS):
+        if _is_header(lines[start], lines[start + 1 : start + 3], separator):
+            return "tsv" if separator == "\t" else "csv"
     return None
 
 
-def _is_header(line: str, below: str, separator: str) -> bool:
+def _is_header(line: str, below: list[str], separator: str) -> bool:
+    """It has usual names of columns, or a name above numbers."""
     names = [cell.strip().lower() for cell in split_loosely(line, separator)]
     # In prose, such as "Well, text, she said", a space follows each comma, and a phrase too.
     most_words = 1 if f"{separator} " in line else 4
     if len(names) < 2 or any(len(name.split()) > most_words for name in names):
         return False
     known = len(_HEADER_NAMES.intersection(names))
-    return known > 1 or (known == 1 and len(split_loosely(below, separator)) == len(names))
+    rows = [split_loosely(text, separator) for text in below]
+    if known:
+        return known > 1 or len(rows[0]) == len(names)
+    if len(rows) < 2 or any(len(cells) != len(names) for cells in rows):
+        return False
+    return not any(map(NUMBER.match, names)) and any(
+        all(map(NUMBER.fullmatch, column)) for column in zip(*rows, strict=True)
+    )
 
 
 def texts_of(source: Source, unique_keys: bool = True) -> Texts:

@@ -15,9 +15,9 @@ from elmo_tf.text.source import Line, Place, Row, Source, peek
 GRID_FORMATS = "csv", "tsv", "excel"  # Rows of strings.
 OBJECT_FORMATS = "json", "jsonl", "parquet", "fasttext"  # Records of named values.
 FASTTEXT_LABEL = "__label__"
+NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 _ROWS_TO_JUDGE_HEADER = 1000
-_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 _NO_TOKEN = re.compile(r"^\s*$|[\t\n]")
 
 Values = tuple[Place, list[Any]]
@@ -103,9 +103,10 @@ def _parquet_values(source: Source, columns: Sequence[Column]) -> Iterator[Value
 
 
 def _object_values(objects: Iterable[Fields], columns: Sequence[Column]) -> Iterator[Values]:
+    names: list[str] | None = None
     keys: list[str | None] = [None] * len(columns)
     for place, fields in objects:
-        if not all(key in fields for key in keys):
+        if list(fields) != names:
             # A number means a key of the first record, in whatever order later ones have it.
             columns = [
                 c._replace(chosen=key) if c.number and key else c
@@ -209,8 +210,8 @@ def _resembles_later_rows(rows: list[Row]) -> bool:
     resembles = False
     for position, cell in enumerate(map(str.strip, first)):
         below = {cells[position].strip() for cells in later if position < len(cells)} - {""}
-        is_number = bool(_NUMBER.fullmatch(cell))
-        if cell and below and all(bool(_NUMBER.fullmatch(one)) != is_number for one in below):
+        is_number = bool(NUMBER.fullmatch(cell))
+        if cell and below and all(bool(NUMBER.fullmatch(one)) != is_number for one in below):
             return False
         resembles |= is_number or cell in below
     return resembles

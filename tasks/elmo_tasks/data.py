@@ -35,8 +35,10 @@ def read_raw(
     else the record's number from 0.
     """
     # Training's column is one of tokens for a tagger, and else one of a table. Prose has none.
-    alike = ("conll",) if settings.task == "tagging" else GRID_FORMATS + OBJECT_FORMATS
-    if format_of(path, options.input_format if options else "auto") not in alike:
+    options = options or ReadOptions()
+    tables = GRID_FORMATS + OBJECT_FORMATS + ("auto",) * bool(options.id_column or options.header)
+    alike = ("conll",) if settings.task == "tagging" else tables
+    if format_of(path, options.input_format) not in alike:
         settings = settings.model_copy(update={"text_column": None})
     return _READERS[settings.task].read_raw(path, _as_trained(options, settings))
 

@@ -170,6 +170,8 @@ def test_quotes_in_tsv(read):
         ("a.csv", 'text\n"No" he said\nb\n', "line 2 .*--quoting none", {"quoting": "none"}),
         ("a.txt", "id;text\n1;a\n2;b\n", "--input-format csv", {"input_format": "csv"}),
         ("a.txt", 'id, text\n1, "a\nb"\n2, c', "--input-format csv", {"input_format": "csv"}),
+        ("a.txt", "\ttext\n0\ta\n1\tb\n", "--input-format tsv", {"input_format": "tsv"}),
+        ("a.txt", "Nr;Satz\n1;a\n2;b\n", "--input-format csv", {"text_column": "satz"}),
         ("a.txt", saved("jsonl", TWO), "--input-format jsonl", {"input_format": "jsonl"}),
         ("a.txt", saved("json", TWO), "--input-format json,", {"input_format": "json"}),
         ("a.txt", saved("parquet", TWO), "--input-format", {"input_format": "parquet"}),
@@ -178,7 +180,7 @@ def test_quotes_in_tsv(read):
         ("a.csv", "token,tag\na,O\n,\nb,O\n", "--input-format", {"input_format": "conll"}),
         ("a.xlsx", workbook(a=[["text"]], b=[["text"], ["a"], [2]]), "--sheet", {"sheet": "B"}),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remedy):
     with pytest.raises(InputError, match=message):
@@ -197,8 +199,12 @@ def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remed
         ("a.jsonl", '{"tokens": ["a", "\\t"]}', "the token '\\\\t'"),
         ("a.xlsx", "id,text\n", "Cannot read .* as a workbook"),
         ("a.parquet", saved("parquet", TWO)[:-9], "Cannot read .* as Parquet"),
+        ("a.parquet.gz", gzip.compress(b"")[:10] + b"\xff" * 9, "Cannot read .* as Parquet"),
+        ("a.csv.zip", workbook(a=[]), "unpack it"),
+        ("a.json", '{"id": {"0": 7}, "text": {"0": "a"}}', "orient='records'"),
+        ("a.json", '{"columns": ["text"], "data": [["a"]]}', "orient='records'"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_mistakes_are_named(read, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -208,6 +214,23 @@ def test_mistakes_are_named(read, name, content, message):
 def test_prose_is_not_taken_for_a_table(read):
     prose = "Well, no comment, he said\nYes, text, she said\n[1] a note\n{sic} and so on\n"
     assert len(read("a.txt", prose)) == 4
+
+
+def test_a_table_without_a_header_is_read_as_text_only_with_a_warning(read, recwarn):
+    content = "ham\tSee you\nspam\tWin now\n"
+    assert read("a.txt", content, input_format="text") and read("a.txt", "a\tb\nc\td\te\n")
+    assert not recwarn
+    with pytest.warns(ElmoWarning, match="--input-format tsv"):
+        assert read("a.txt", content)[0] == ("0", "ham\tSee you")
+
+
+def test_a_record_without_a_key_changes_no_later_one(read):
+    content = '{"content": "a"}\n{"content": "other", "text": "b"}\n'
+    assert read("a.jsonl", content) == [("0", "a"), ("1", "b")]
+
+
+def test_a_long_number_is_an_id_without_an_exponent(read):
+    assert read("a.xlsx", saved("xlsx", [(10**16, "a")]), id_column="id") == [(str(10**16), "a")]
 
 
 def test_a_workbook_with_a_title_and_an_empty_sheet(read, tmp_path, monkeypatch):
