@@ -24,7 +24,7 @@ from elmo_tf.text.source import Line, Row, Source, check_length, format_of, peek
 CONLLU_COLUMNS = list(conllu.parser.DEFAULT_FIELDS)
 
 _MORE_THAN_A_TOKEN = re.compile(r" |.(###|[/_|])[A-Z][A-Z$-]{0,9}$")  # A phrase, or `owls/NNS`.
-_SENTENCE_NUMBER = Column(("sentence_id sent_id sentence#",))
+_SENTENCE_NUMBER = re.compile(r"(?i)sent(ence)?[ _.-]?(#|id|idx|index|no|nr|num|number)?")
 
 
 class Sentence(NamedTuple):
@@ -101,7 +101,7 @@ def _with_names(rows: Iterator[Row | str], has_header: bool, source: Source) -> 
     if has_header:
         # Joined files repeat the header.
         rows = (row for row in rows if isinstance(row, str) or row.cells != sample[0])
-        if found := _SENTENCE_NUMBER.candidates([name.replace(" ", "") for name in names]):
+        if found := _sentence_columns(names, source.options.id_column):
             rows, numbered = _ended_at_each_change(rows, found[0]), False
     elif numbered and len(names) == len(CONLLU_COLUMNS):
         names = CONLLU_COLUMNS
@@ -111,9 +111,16 @@ def _with_names(rows: Iterator[Row | str], has_header: bool, source: Source) -> 
             names[2 if numbered else -1] = "tag"
         names[1 if numbered else 0] = "token"
     token = _token_position(names, source)
-    if not has_header and not source.options.text_column:
-        _check_are_tokens([cells[token] for cells in sample], token, head[0], source)
+    if not source.options.text_column and (words := sample[has_header:]):
+        _check_are_tokens([cells[token] for cells in words], token, head[0], source)
     return TokenTable(names, has_header, _sentences(rows, numbered), token)
+
+
+def _sentence_columns(names: list[str], id_column: str | None) -> list[int]:
+    """Those whose value changes with the sentence. One named `id` numbers the words."""
+    usual = [number for number, name in enumerate(names) if _SENTENCE_NUMBER.fullmatch(name)]
+    chosen = Column((), chosen=id_column).candidates(names)
+    return usual or [number for number in chosen if names[number].lower() != "id"]
 
 
 def _token_position(names: list[str], source: Source) -> int:
@@ -135,7 +142,7 @@ def _check_are_tokens(cells: list[str], position: int, first: Row | str, source:
     if 2 * sum(bool(_MORE_THAN_A_TOKEN.search(cell)) for cell in cells) > len(cells):
         raise InputError(
             f"{place}: most lines begin with more than a token, as in {cells[0][:40]!r}. Put each "
-            "token on a line of its own, with a tab before its tag."
+            "token on a line of its own, with a tab before its tag, or save lists as JSON lines."
         )
 
 
@@ -173,5 +180,5 @@ def _is_next_word(row: Row, words: list[Row]) -> bool:
         return False
     raise InputError(
         f"{row.place}: expected word {expected}, found {number[:40]!r}. One blank line ends each "
-        "sentence, and none stands inside it."
+        "sentence, and none stands inside it. If a column numbers sentences, head it sentence_id."
     )

@@ -63,7 +63,8 @@ def column_rows(source: Source) -> Iterator[Row | str]:
         if cells and len(cells) != layout.width:
             raise InputError(
                 f"{place} has {len(cells)} columns where other lines have {layout.width}: "
-                f"{text[:40]!r}. Each line is a token with its tag, or blank after a sentence."
+                f"{text[:40]!r}. Each line is a token with its tag, or blank after a sentence. "
+                "For a table with empty cells, pass --input-format csv."
             )
         if '"' in text and quoting != "none":
             cells = [_unquoted(cell, Line(place, text), quoting) for cell in cells]

@@ -16,7 +16,7 @@ from elmo_tf.text.json_values import starts_json
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.source import Place, Source, tokenize
-from elmo_tf.text.tables import FASTTEXT_LABEL, NUMBER, read_columns, text_column
+from elmo_tf.text.tables import FASTTEXT_LINE, NUMBER, read_columns, text_column
 
 _SIGNS = {
     "conllu": re.compile(r"(?m)^1(\t[^\t\n]+){9}(\t.*)?$|\A# *global\.columns *="),
@@ -26,9 +26,8 @@ _SIGNS = {
     ),
     # Mail quotes with '>' too, so past the first line only capitals or a long run will do.
     "fasta": re.compile(r"(?m)\A>.*\n[A-Za-z*-]+$|^>\S.*\n([A-Z*-]{5}[A-Z *-]*|[a-z*-]{25,})$"),
-    "fasttext": re.compile(rf"\A{FASTTEXT_LABEL}"),
 }
-_HEADER_NAMES = {"id", "premise", "sentence1", *" ".join(TEXT_NAMES + LABEL_NAMES).split()}
+_HEADER_NAMES = {"id", "token", "premise", "sentence1", *" ".join(TEXT_NAMES + LABEL_NAMES).split()}
 
 
 class Record(NamedTuple):
@@ -75,11 +74,12 @@ def is_plain_text(source: Source) -> bool:
             f"{source.name} looks like {kind}, but its name does not say so. Pass --input-format "
             f"{kind}, or --input-format text if each line is a sentence."
         )
-    tabs = [line.text.strip().count("\t") for line in source.head(100)]
-    if len(tabs) > 1 and min(tabs) == max(tabs) > 0:
+    head = [line.text.strip().lower() for line in source.head(100)]
+    tabs = [text.count("\t") for text in head]
+    if len(head) > 1 and (min(tabs) == max(tabs) > 0 or head[0] in ("text", '"text"')):
         warnings.warn(
-            f"{source.name} has columns between tabs, yet each whole line is read as a sentence. "
-            "Pass --input-format tsv or conll to read one column, or text to end this warning.",
+            f"{source.name} may be a table, yet each whole line is read as a sentence. Pass "
+            "--input-format tsv or conll to read one column, or text to end this warning.",
             ElmoWarning,
             stacklevel=2,
         )
@@ -93,6 +93,8 @@ def looks_like(source: Source) -> str | None:
     content = "".join(f"{text[:200]}\n" for text in head if not text.startswith(";"))
     if kind := next((kind for kind, sign in _SIGNS.items() if sign.search(content)), None):
         return kind
+    if head and FASTTEXT_LINE.match(head[0]):
+        return "fasttext"
     if head and starts_json(head[0]):
         return "jsonl" if head[0].endswith("}") else "json"
     for start, separator in itertools.product(range(min(4, len(lines) - 1)), SEPARATORS):

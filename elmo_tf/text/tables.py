@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text.binary_tables import cell_text, read_parquet
-from elmo_tf.text.columns import TEXT_NAMES, TOKEN_LIST_NAMES, Column
+from elmo_tf.text.columns import TEXT_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
 from elmo_tf.text.grids import filled_width, read_grid
 from elmo_tf.text.json_values import Fields, checked, read_json, starts_json
 from elmo_tf.text.source import Line, Place, Row, Source, peek
@@ -15,9 +15,11 @@ from elmo_tf.text.source import Line, Place, Row, Source, peek
 GRID_FORMATS = "csv", "tsv", "excel"  # Rows of strings.
 OBJECT_FORMATS = "json", "jsonl", "parquet", "fasttext"  # Records of named values.
 FASTTEXT_LABEL = "__label__"
+FASTTEXT_LINE = re.compile(rf"{FASTTEXT_LABEL}|.*\s{FASTTEXT_LABEL}[\w.-]+$")
 NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 _ROWS_TO_JUDGE_HEADER = 1000
+_PRINTED_LIST = re.compile(r"""(?s)\[(['"].*['"])?\]""")
 _NO_TOKEN = re.compile(r"^\s*$|[\t\n]")
 
 Values = tuple[Place, list[Any]]
@@ -58,14 +60,14 @@ def holds_objects(source: Source) -> bool:
     """Unless the user named a format, the content counts for more than a name such as .csv."""
     if source.options.input_format == "auto" and source.format in ("auto", "csv", "tsv"):
         first = source.first_text()
-        return starts_json(first) or first.startswith(FASTTEXT_LABEL)
+        return starts_json(first) or bool(FASTTEXT_LINE.match(first))
     return source.format in OBJECT_FORMATS
 
 
 def read_objects(source: Source) -> Iterator[Fields]:
     if source.format == "parquet":
         return read_parquet(source)
-    if source.format == "fasttext" or source.first_text().startswith(FASTTEXT_LABEL):
+    if source.format == "fasttext" or FASTTEXT_LINE.match(source.first_text()):
         return (_fasttext_fields(line) for line in source.lines if line.text.strip())
     return read_json(source)
 
@@ -157,7 +159,9 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
         return
     first = head[0].cells
     labelled = any(column.kind == "label" for column in columns)
-    otherwise = "" if len(columns) > 1 else ", or pass --input-format text if it is no table"
+    otherwise = ", or pass --input-format text if it is no table" * (len(columns) == 1)
+    if not labelled and Column(TOKEN_NAMES).candidates(first):
+        otherwise = ", or pass --input-format conll if each row is a token"
     if len(first) == len(columns) == 1 and not columns[0].chosen:
         columns = [columns[0]._replace(chosen="1")]
     positions = _positions(columns, first, head[0].place, otherwise)
@@ -169,6 +173,7 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
             f"{place} may be a header: {first!r:.100}. Pass --header {place.number} if it is, or "
             "--header none if it is not."
         )
+    _refuse_printed_lists(head[1:], positions[0] or 0)
     names = [cell.strip() for cell in first] if has_header else None
     warned = False
     for place, cells in rows:
@@ -188,6 +193,16 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
             positions, (written if c.kind == "text" else cells for c in columns), strict=True
         )
         yield place, [None if position is None else row[position] for position, row in chosen]
+
+
+def _refuse_printed_lists(rows: list[Row], position: int) -> None:
+    """pandas and Hugging Face write a list of tokens into a cell as Python prints it."""
+    cells = [cell for row in rows for cell in row.cells[position : position + 1] if cell]
+    if cells and all(map(_PRINTED_LIST.fullmatch, cells)):
+        raise InputError(
+            f"{rows[0].place}: the texts are printed lists, such as {cells[0][:40]!r}. Save the "
+            "table as JSON lines or Parquet, which keep lists."
+        )
 
 
 def _check_width(row: Row, first: list[str]) -> None:

@@ -56,12 +56,12 @@ def labels_of(kind: type[TaskModel], examples: Iterable[Any]) -> list[str]:
 
 def check_labels(labels: list[str], trained: list[str], source: str) -> None:
     """Refuses another spelling of a training label, which would count as a mistake each time."""
-    spelling_of = {_without_case_or_spaces(label): label for label in trained}
+    spelling_of = {_plain_spelling(label): label for label in trained}
     unknown = sorted(set(labels) - set(trained))
     respelt = [
         f"{label!r:.40} is {known!r:.40}"
         for label in unknown
-        if (known := spelling_of.get(_without_case_or_spaces(label)))
+        if (known := spelling_of.get(_plain_spelling(label)))
     ]
     if respelt:
         raise InputError(
@@ -77,5 +77,6 @@ def check_labels(labels: list[str], trained: list[str], source: str) -> None:
         )
 
 
-def _without_case_or_spaces(label: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", label).casefold().split())
+def _plain_spelling(label: str) -> str:
+    """pandas writes the label 1 as `1.0` once its column has had an empty cell."""
+    return "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".0")

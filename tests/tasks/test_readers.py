@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from elmo_tasks.data import read_raw
+from elmo_tasks.defaults import settings_for
 from elmo_tasks.examples import Document, Labelled, Pair, Propositions, Tagged
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
 from elmo_tf.errors import ElmoWarning, InputError
@@ -321,6 +323,40 @@ def test_each_line_of_raw_text_is_an_example(reader, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "stdin", piped)
         examples = [example for _, example in reader.read_raw("-", ReadOptions("words"))]
     assert [example[:2] for example in examples] == [([], None), (["Hi", "!"], None), ([], None)]
+
+
+@pytest.mark.parametrize(
+    "name", ["Sentence ID", "sentence", "sent_no", "sentence_idx", "utterance"]
+)
+def test_a_column_may_number_the_sentences(read, name):
+    text = f"word,tag,{name}\n" + "".join(f"a,B-X,{n // 2}\n" for n in range(202))
+    options = {}
+    if name == "utterance":
+        with pytest.warns(ElmoWarning, match="one sentence of 202 tokens.*--id-column"):
+            read(tagging.read, text, "a.csv")
+        options = {"id_column": name}
+    assert read(tagging.read, text, "a.csv", **options) == [Tagged(["a"] * 2, ["B-X"] * 2)] * 101
+
+
+def test_tagged_tsv_with_empty_cells(read):
+    text = "Sentence #\tWord\tTag\ns1\ta\tB-X\n\tb\tO\ns2\tc\tO\n"
+    with pytest.raises(InputError, match="--input-format csv"):
+        read(tagging.read, text, "a.tsv")
+    examples = read(tagging.read, text, "a.tsv", input_format="csv")
+    assert [example.tokens for example in examples] == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize("text", ["text,labels\nWe ran,PRP VB\n", "tokens,tags\n['a' 'b'],[1 0]\n"])
+def test_a_sentence_in_each_row_is_not_taken_for_a_token(read, text):
+    with pytest.raises(InputError, match="more than a token"):
+        read(tagging.read, text, "a.csv")
+
+
+def test_a_table_under_any_name_has_the_column_of_training(tmp_path):
+    (tmp_path / "a.txt").write_text("nr\tanswer\n007\tGood\n")
+    settings = settings_for({"task": "classification", "text_column": "answer"}, None)
+    found = read_raw(tmp_path / "a.txt", settings, ReadOptions(id_column="nr"))
+    assert list(found) == [("007", Labelled(["Good"]))]
 
 
 def test_raw_tables(read):

@@ -52,3 +52,8 @@ def test_where_nothing_can_be_spared_a_warning_says_what_was_scored(tmp_path):
     with pytest.warns(ElmoWarning, match="too small to hold any out"):
         results = elmo_tasks.train("tagging", [(["a"], ["X"])], tmp_path / "task", **sizes)
     assert (results["held_out_examples"], results["dev"]["examples"]) == (0, 1)
+
+
+def test_a_whole_number_that_pandas_wrote_as_a_float_is_another_spelling():
+    with pytest.raises(InputError, match=r"'1\.0' is '1'"):
+        check_labels(["1.0"], ["0", "1"], "dev")

@@ -153,6 +153,9 @@ def _check_plausible(distinct: set[str], sentences: Sentences, name: str) -> Non
         raise InputError(f"{place}: a tag is empty. Fill it in.")
     if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for tag in distinct):
         raise InputError(f"{name} has quotes around its tags. Pass --quoting csv.")
+    if len(sentences) == 1 and (length := len(sentences[0][0])) > 200:
+        message = f"{name} is read as one sentence of {length:,} tokens. End each with an empty "
+        warnings.warn(f"{message}row, or name their ids' column with --id-column.", ElmoWarning, 3)
     if len(sentences) > 3 and all(len(tokens) == 1 for tokens, _ in sentences):
         raise InputError(
             f"{name} has a blank line after every token. Leave one only after each sentence."

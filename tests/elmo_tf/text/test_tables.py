@@ -176,11 +176,12 @@ def test_quotes_in_tsv(read):
         ("a.txt", saved("json", TWO), "--input-format json,", {"input_format": "json"}),
         ("a.txt", saved("parquet", TWO), "--input-format", {"input_format": "parquet"}),
         ("a.txt", "__label__x a\nb __label__y", "format fasttext", {"input_format": "fasttext"}),
+        ("a.txt", "a __label__x\nb __label__y", "format fasttext", {"input_format": "fasttext"}),
         ("a.txt", "a B-X\nb O\n\nc O\n", "--input-format conll,", {"input_format": "conll"}),
-        ("a.csv", "token,tag\na,O\n,\nb,O\n", "--input-format", {"input_format": "conll"}),
+        ("a.csv", "token,tag\na,O\n,\nb,O\n", "format conll", {"input_format": "conll"}),
         ("a.xlsx", workbook(a=[["text"]], b=[["text"], ["a"], [2]]), "--sheet", {"sheet": "B"}),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remedy):
     with pytest.raises(InputError, match=message):
@@ -203,8 +204,9 @@ def test_a_refusal_names_a_remedy_that_works(read, name, content, message, remed
         ("a.csv.zip", workbook(a=[]), "unpack it"),
         ("a.json", '{"id": {"0": 7}, "text": {"0": "a"}}', "orient='records'"),
         ("a.json", '{"columns": ["text"], "data": [["a"]]}', "orient='records'"),
+        ("a.csv", "id,text\n1,\"['a', 'b']\"\n2,['c' 'd']\n3,[]\n", "printed lists"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_mistakes_are_named(read, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -216,12 +218,14 @@ def test_prose_is_not_taken_for_a_table(read):
     assert len(read("a.txt", prose)) == 4
 
 
-def test_a_table_without_a_header_is_read_as_text_only_with_a_warning(read, recwarn):
+def test_what_may_be_a_table_is_read_as_text_with_a_warning(read, recwarn):
     content = "ham\tSee you\nspam\tWin now\n"
     assert read("a.txt", content, input_format="text") and read("a.txt", "a\tb\nc\td\te\n")
     assert not recwarn
     with pytest.warns(ElmoWarning, match="--input-format tsv"):
         assert read("a.txt", content)[0] == ("0", "ham\tSee you")
+    with pytest.warns(ElmoWarning, match="--input-format tsv"):
+        assert len(read("b.txt", "Text\nSee you\n")) == 2
 
 
 def test_a_record_without_a_key_changes_no_later_one(read):
