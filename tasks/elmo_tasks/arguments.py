@@ -77,8 +77,7 @@ def as_file(
                 if not isinstance(example, Mapping):
                     example = _named_parts(example, parts, f"{name}, example {number}")
                     options = _with_columns(options, example, task)
-                # The number keeps an empty example from being skipped as an empty row.
-                row = {str(key): _plain(value) for key, value in example.items()} | {"#": number}
+                row = {str(key): _plain(value) for key, value in example.items()}
                 print(json.dumps(row, default=_plain_or_text), file=file)
         try:
             yield path, options

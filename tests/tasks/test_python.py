@@ -71,6 +71,7 @@ def test_ids_and_labels_are_exact_in_json_and_stay_text_in_csv(classifier, folde
     assert [one["key"] for one in found] == ["007", "@x", "007"]
     assert list(found[0]["probabilities"]) == classifier.labels == [GOOD, BAD]
     assert classifier.predict([]) == []
+    assert classifier.predict([{"#": "007", "text": "Bo"}], id_column="#")[0]["key"] == "007"
 
     frame.to_csv(tmp_path / "in.csv", index=False)
     command = "task", "predict", folder, tmp_path / "in.csv"

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import elmo_tasks
 from elmo_tasks.examples import Labelled, Tagged
 from elmo_tasks.models import MODELS
-from elmo_tasks.splits import hold_out
-from elmo_tf import ElmoWarning
+from elmo_tasks.splits import check_labels, hold_out
+from elmo_tf import ElmoWarning, InputError
 
 CLASSIFIER = MODELS["classification"]
 
