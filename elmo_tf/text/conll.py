@@ -89,6 +89,10 @@ def _is_spreadsheet(source: Source) -> bool:
     """`--input-format conll` says that rows are tokens, and the name how they were saved."""
     if source.format == "conll" and format_of(source.path) in ("csv", "excel"):
         source.format = format_of(source.path)
+    if source.format == "csv" and source.options.input_format != "csv":
+        # Columns between tabs or spaces are often named .csv too.
+        separated = [bool(re.search("[,;|]", line.text)) for line in source.head(100)]
+        return 2 * sum(separated) > len(separated)
     return source.format in ("csv", "excel")
 
 
@@ -142,7 +146,8 @@ def _check_are_tokens(cells: list[str], position: int, first: Row | str, source:
     if 2 * sum(bool(_MORE_THAN_A_TOKEN.search(cell)) for cell in cells) > len(cells):
         raise InputError(
             f"{place}: most lines begin with more than a token, as in {cells[0][:40]!r}. Put each "
-            "token on a line of its own, with a tab before its tag, or save lists as JSON lines."
+            "token on a line of its own, with a tab before its tag, or save lists as JSON lines. "
+            f"If these are the tokens, pass --text-column {position + 1}."
         )
 
 

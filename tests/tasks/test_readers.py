@@ -338,6 +338,18 @@ def test_a_column_may_number_the_sentences(read, name):
     assert read(tagging.read, text, "a.csv", **options) == [Tagged(["a"] * 2, ["B-X"] * 2)] * 101
 
 
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_conll_columns_may_be_named_csv(read, gap):
+    text = 'a B-X\n, O\n" O\n'.replace(" ", gap)
+    assert read(tagging.read, text, "a.csv") == [Tagged(["a", ",", '"'], ["B-X", "O", "O"])]
+
+
+def test_tokens_that_hold_spaces_are_read_at_the_users_word(read):
+    with pytest.raises(InputError, match="--text-column 1"):
+        read(tagging.read, "New York\tB-X\n")
+    assert read(tagging.read, "New York\tB-X\n", text_column="1")[0].tokens == ["New York"]
+
+
 def test_tagged_tsv_with_empty_cells(read):
     text = "Sentence #\tWord\tTag\ns1\ta\tB-X\n\tb\tO\ns2\tc\tO\n"
     with pytest.raises(InputError, match="--input-format csv"):
