@@ -50,7 +50,10 @@ def read_manifest(export: Path, source: object) -> Manifest:
             "export has the module's signatures."
         )
     if not (export / MANIFEST).exists():
-        raise ModelError(f"{source} is a SavedModel, but not one that `elmo-tf export` wrote.")
+        raise ModelError(
+            f"{source} is a SavedModel, but not one that `elmo-tf export` wrote of a biLM. For a "
+            "Keras model name its .keras file, and for a task the folder bilm in the task's folder."
+        )
     values = read_json(export / MANIFEST, f"The manifest of {source}")
     check_version(values.get("format_version"), FORMAT_VERSION, source)
     return validated(Manifest, values, f"The manifest of {source}")
