@@ -39,7 +39,9 @@ class ReadOptions:
                 raise InputError(f"{name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
 
     # No flag: where the user chose no tokenizer, this looks at the text that `whitespace` splits.
-    text_check: Callable[[Sequence[str]], None] | None = None
+    text_check: Callable[[Sequence[str]], None] | None = dataclasses.field(
+        default=None, compare=False
+    )
 
 
 FLAG_NAMES = [field.name for field in dataclasses.fields(ReadOptions) if field.name != "text_check"]
