@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from elmo_tf.bilm import BiLM
     from elmo_tf.elmo import Elmo
     from elmo_tf.embedder import Embedder, load
-    from elmo_tf.text.sentences import split_sentences
+    from elmo_tf.text.segmentation import split_sentences
 
 __all__ = [
     "BiLM",
@@ -33,7 +33,7 @@ _MODULES = {
     "Elmo": "elmo",
     "Embedder": "embedder",
     "load": "embedder",
-    "split_sentences": "text.sentences",
+    "split_sentences": "text.segmentation",
 }
 
 keep_earlier_modules()

@@ -113,8 +113,6 @@ class Embedder(SentenceEncoder):
         self._engine = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
         self._tokenizer = tokenizer or model.tokenizer
-        is_default = tokenizer is None and model.tokenizer == "whitespace"
-        self._text_check = tokenizers.UntokenisedTextCheck() if is_default else None
         self._check_not_forked()
         if isinstance(model, StoredModel):
             model = dataclasses.replace(model, tokenizer=self._tokenizer)
@@ -264,8 +262,7 @@ class Embedder(SentenceEncoder):
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the weights and the settings. Graphs are made again."""
         model = self._stored() if isinstance(self._model, StoredModel) else self._model
-        tokenizer = None if self._text_check else self._tokenizer
-        settings = self._precision, self._stateful, self._batch_size, tokenizer, self._engine
+        settings = self._precision, self._stateful, self._batch_size, self._tokenizer, self._engine
         return _unpickle, (self._state, model, *settings)
 
     def _stored(self) -> StoredModel:
@@ -288,7 +285,7 @@ class Embedder(SentenceEncoder):
 
     def _token_lists(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
         self._check_not_forked()
-        return token_lists(sentences, self.tokenizer, self._text_check)
+        return token_lists(sentences, self.tokenizer)
 
     def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:
         tokens = self._token_lists(sentences)

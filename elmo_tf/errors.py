@@ -1,5 +1,7 @@
 """The errors that a user can cause, and mend."""
 
+from collections.abc import Mapping
+
 
 class ElmoError(Exception):
     """A mistake in what the library was given. The message names the cause and the remedy."""
@@ -15,3 +17,16 @@ class InputError(ElmoError, ValueError):
 
 class ElmoWarning(UserWarning):
     """The result is defined, but probably not what was wanted."""
+
+
+def refuse_unused(arguments: Mapping[str, object], circumstance: str) -> None:
+    """Stops if any of these arguments was given, since none would have an effect.
+
+    One that is `None` or `False` was not given. `circumstance` is such as "with Adagrad".
+    """
+    given = [name for name, value in arguments.items() if value is not None and value is not False]
+    if given:
+        verb, them = ("have", "them") if given[1:] else ("has", "it")
+        raise InputError(
+            f"{' and '.join(given)} {verb} no effect {circumstance}. Leave {them} out."
+        )

@@ -16,6 +16,7 @@ INPUT_FORMATS = (
     *("text", "csv", "tsv", "json", "jsonl", "excel", "parquet"),
     *("fasttext", "conll", "conllu", "fasta"),
 )
+TOKENIZERS = "auto", "whitespace", "words", "prose", "characters"
 
 
 class Parser(argparse_flags.ArgumentParser):
@@ -70,8 +71,8 @@ def add_tokenizer_flag(parser: Parser) -> None:
     parser.add_argument(
         "--tokenizer",
         type=str.lower,
-        choices=["whitespace", "words", "prose", "characters"],
-        help="how a line is split (default: the model's own, else whitespace)",
+        choices=TOKENIZERS,
+        help="how a line is split (default: the model's own, else auto)",
     )
 
 
@@ -127,11 +128,9 @@ def _header(text: str) -> int:
 def read_options(flags: Flags, tokenizer: str | None = None) -> Any:
     """The flags as `ReadOptions`. `tokenizer` is the model's, which --tokenizer overrides."""
     from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
-    from elmo_tf.text.tokenizers import UntokenisedTextCheck
 
     given = {name: vars(flags).get(name) for name in FLAG_NAMES}
-    if not given["tokenizer"]:
-        given |= {"tokenizer": tokenizer, "text_check": UntokenisedTextCheck()}
+    given["tokenizer"] = given["tokenizer"] or tokenizer
     return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.records import Record, is_short_enough, texts_of
-from elmo_tf.text.sentences import Span, split_sentences
+from elmo_tf.text.segmentation import Span, split_sentences
 from elmo_tf.text.source import Place, Source, split_texts
 
 Offsets = tuple[int, ...]  # A sentence's start and end in its document, or () for a whole record.

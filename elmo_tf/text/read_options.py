@@ -1,7 +1,6 @@
 """What a user may say about a file. Every command passes these to the one reader."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
 from typing import Literal
 
 from elmo_tf.errors import InputError
@@ -38,10 +37,5 @@ class ReadOptions:
             if (value := getattr(self, name)) not in (None, *known):
                 raise InputError(f"{name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
 
-    # No flag: where the user chose no tokenizer, this looks at the text that `whitespace` splits.
-    text_check: Callable[[Sequence[str]], None] | None = dataclasses.field(
-        default=None, compare=False
-    )
 
-
-FLAG_NAMES = [field.name for field in dataclasses.fields(ReadOptions) if field.name != "text_check"]
+FLAG_NAMES = [field.name for field in dataclasses.fields(ReadOptions)]

@@ -1,57 +1,18 @@
-"""Sentences: found in documents, and as Python callers give them, checked, split and grouped."""
+"""Sentences as Python callers give them: checked, split and grouped."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import sentencex
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.tokenizers import Tokenizer, UntokenisedTextCheck, split
+from elmo_tf.text.tokenizers import Tokenizer, split
 
 MAX_SENTENCE_TOKENS = 200_000
-WINDOW_CHARACTERS = 20_000
 
 Sentence = str | Sequence[str]
 Item = TypeVar("Item")
-
-
-class Span(NamedTuple):
-    """A sentence and its place: `text == document[start:end]`."""
-
-    text: str
-    start: int
-    end: int
-
-
-def split_sentences(document: str, language: str = "en") -> list[Span]:
-    """Finds a document's sentences, without the white space around them.
-
-    `language` is a code such as `"de"`, and chooses the abbreviations that end no sentence.
-    """
-    _check_text(document, "The document")
-    spans = []
-    for start, end in _boundaries(document, language):
-        if sentence := document[start:end].strip():
-            start = document.index(sentence, start)
-            spans.append(Span(sentence, start, start + len(sentence)))
-    return spans
-
-
-def _boundaries(document: str, language: str) -> Iterator[tuple[int, int]]:
-    """A window at a time, as sentencex's time grows with the square of a paragraph's length."""
-    start, size = 0, WINDOW_CHARACTERS
-    while start < len(document):
-        found = sentencex.get_sentence_boundaries(language, document[start : start + size])
-        is_last = start + size >= len(document)
-        whole = found if is_last else found[:-1]  # The window may have cut its last sentence.
-        yield from ((start + one["start_index"], start + one["end_index"]) for one in whole)
-        if is_last:
-            return
-        start, size = (
-            (start + whole[-1]["end_index"], WINDOW_CHARACTERS) if whole else (start, 2 * size)
-        )
 
 
 def chunks(
@@ -73,9 +34,7 @@ def chunks(
         yield chunk
 
 
-def token_lists(
-    sentences: Iterable[Sentence], tokenizer: Tokenizer, check: UntokenisedTextCheck | None = None
-) -> Iterator[list[str]]:
+def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
     """Lazily gives each sentence's tokens. A string is split; a list is taken as it is."""
     if isinstance(sentences, str):
         raise InputError(
@@ -91,31 +50,33 @@ def token_lists(
             f"{list(columns)!r:.100}. Pass the column that holds the text, as in table['text'], or "
             "'text' and not ['text'] in a ColumnTransformer."
         )
-    return _split_lazily(sentences, tokenizer, check)
+    return _split_lazily(sentences, tokenizer)
 
 
-def _split_lazily(
-    sentences: Iterable[Sentence], tokenizer: Tokenizer, check: UntokenisedTextCheck | None
-) -> Iterator[list[str]]:
-    checked = ((number, _checked(number, sentence)) for number, sentence in enumerate(sentences))
-    for chunk in chunks(checked, 256, lambda pair: len(pair[1]), 100_000):
-        strings = [text for _, text in chunk if isinstance(text, str)]
-        if check:
-            check(strings)
-        texts = iter(split(strings, tokenizer))
-        for number, sentence in chunk:
-            tokens = next(texts) if isinstance(sentence, str) else sentence
-            if len(tokens) > MAX_SENTENCE_TOKENS:
-                raise InputError(
-                    f"Sentence {number} has {len(tokens):,} tokens, and the limit is "
-                    f"{MAX_SENTENCE_TOKENS:,}. Split it."
-                )
-            yield tokens
+def _split_lazily(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+    checked = ((f"Sentence {k}", _checked(k, sentence)) for k, sentence in enumerate(sentences))
+    for place, tokens in split_all(checked, tokenizer):
+        if len(tokens) > MAX_SENTENCE_TOKENS:
+            raise InputError(
+                f"{place} has {len(tokens):,} tokens, and the limit is {MAX_SENTENCE_TOKENS:,}. "
+                "Split it."
+            )
+        yield tokens
+
+
+def split_all(
+    texts: Iterable[tuple[Item, str | list[str]]], tokenizer: Tokenizer
+) -> Iterator[tuple[Item, list[str]]]:
+    """Each text comes with its place. A string is split, and a list is taken as tokens."""
+    for chunk in chunks(texts, 256, lambda pair: len(pair[1]), 100_000):
+        sentences = iter(split([text for _, text in chunk if isinstance(text, str)], tokenizer))
+        for place, text in chunk:
+            yield place, next(sentences) if isinstance(text, str) else text
 
 
 def _checked(number: int, sentence: Any) -> str | list[str]:
     if isinstance(sentence, str):
-        _check_text(sentence, f"Sentence {number}")
+        check_text(sentence, f"Sentence {number}")
         return sentence
     is_list = isinstance(sentence, Sequence) and not isinstance(sentence, bytes)
     if not is_list and not (isinstance(sentence, np.ndarray) and sentence.ndim):
@@ -125,11 +86,11 @@ def _checked(number: int, sentence: Any) -> str | list[str]:
         )
     for position, token in enumerate(sentence):
         if not (isinstance(token, str) and token.isascii()):
-            _check_text(token, f"Sentence {number}, token {position}")
+            check_text(token, f"Sentence {number}, token {position}")
     return list(sentence)
 
 
-def _check_text(text: Any, place: str) -> None:
+def check_text(text: Any, place: str) -> None:
     if not isinstance(text, str):
         raise InputError(f"{place} is {text!r:.40}, of type {type(text).__name__}, not a string.")
     try:

@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeVar
 from elmo_tf.errors import InputError
 from elmo_tf.text.lines import FilePath, check_undamaged, display_name, read_lines
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks
-from elmo_tf.text.tokenizers import split
+from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, chunks, split_all
 
 # A JSON document is read whole. SQuAD 2.0's training file is one line of 42 million characters.
 MAX_DOCUMENT_CHARACTERS = 500_000_000
@@ -154,14 +153,7 @@ def tokenize(
 def split_texts(
     texts: Iterable[tuple[Place, str | list[str]]], options: ReadOptions
 ) -> Iterator[tuple[Place, list[str]]]:
-    """Many are split in each call, because a call of the tokenizer costs more than a line."""
-    for chunk in chunks(texts, 256, lambda pair: len(pair[1]), 100_000):
-        strings = [text for _, text in chunk if isinstance(text, str)]
-        if options.text_check and options.tokenizer == "whitespace":
-            options.text_check(strings)
-        sentences = iter(split(strings, options.tokenizer))
-        for place, text in chunk:
-            yield place, next(sentences) if isinstance(text, str) else text
+    return split_all(texts, options.tokenizer)
 
 
 def check_length(tokens: int, place: Place) -> None:

@@ -1,11 +1,9 @@
 """The ways to split a string into tokens. `graph_tokenizers` has them in TensorFlow."""
 
-import re
-import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import InputError
 
 Tokenizer = Literal["whitespace", "words", "prose", "characters"]
 NEED_TENSORFLOW = "words", "prose"
@@ -19,8 +17,6 @@ PLAIN_MARKS = {
     "\u2026": "...",
 }
 _TO_PLAIN = {ord(mark): plain for marks, plain in PLAIN_MARKS.items() for mark in marks}
-_ATTACHED_PUNCTUATION = re.compile(r"[^\W\d]{2}[,;!?](\s|$)|[a-z]{3}\.\W?\s*$")
-_SEPARATE_PUNCTUATION = re.compile(r"\s[,.;!?](\s|$)")
 
 
 class Token(NamedTuple):
@@ -65,27 +61,3 @@ def locate(text: str, tokens: Sequence[str]) -> list[Token]:
         end = start + len(wanted)
         located.append(Token(token, origins[start], origins[end - 1] + 1))
     return located
-
-
-class UntokenisedTextCheck:
-    """Warns, once, when punctuation sticks to the words that `whitespace` would make tokens of."""
-
-    def __init__(self) -> None:
-        self._has_warned = False
-
-    def __call__(self, texts: Sequence[str]) -> None:
-        sample = [] if self._has_warned else [text[-500:] for text in texts[:32] if text.strip()]
-        untokenised = [
-            text
-            for text in sample
-            if _ATTACHED_PUNCTUATION.search(text) and not _SEPARATE_PUNCTUATION.search(text)
-        ]
-        if 3 * len(untokenised) > len(sample):
-            self._has_warned = True
-            warnings.warn(
-                f"The text looks untokenised ({untokenised[0][-40:]!r}), but it is split only at "
-                "spaces, so punctuation sticks to words. Choose the tokenizer 'prose' "
-                "(--tokenizer prose, or tokenizer='prose'), or 'whitespace' to keep it so.",
-                ElmoWarning,
-                stacklevel=2,
-            )

@@ -78,10 +78,8 @@ def cut_file(job: Job, file: InputFile, is_first: bool) -> FileReport:
     _prepare(job)  # A tokenizer may start TensorFlow.
     job.output.check_shared()
     report = FileReport(file)
-    # Advice on the tokenizer is given for one file, not for each of thousands.
-    reading = job.reading if is_first else dataclasses.replace(job.reading, text_check=None)
     with tempfile.TemporaryFile() as errors:
-        sentences = _good_sentences(reading, job.language, report, errors)
+        sentences = _good_sentences(job.reading, job.language, report, errors)
         for shard in chunks(sentences, job.shard_tokens, _token_count, job.shard_tokens):
             _add_shard(shard, report, job.output)
         if is_first and not report.rows and not report.is_unread:
