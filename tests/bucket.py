@@ -44,4 +44,5 @@ class Bucket(FileSystem):
 
     def delete(self, urls):
         for url in urls:
-            self._file(url).unlink()
+            for file in self._list(url) if url.endswith("/") else [FileMetadata(url, 1)]:
+                self._file(file.path).unlink()

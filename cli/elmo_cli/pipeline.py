@@ -76,8 +76,9 @@ def run(flags: Flags) -> None:
     FileSystems.set_options(options)
     output = OutputFolder(flags.output)
     files = output.find_inputs(flags.inputs)
-    job, settings = _job(flags, output)
-    with output.claimed(files, settings), _showing_progress(output):
+    job, before = _job(flags, output)
+    settings = job.settings() | {"tf32": flags.tf32}
+    with output.claimed(files, settings, before), _showing_progress(output):
         if flags.runner:
             run_on_runner(job, files, options)
         else:
@@ -89,10 +90,14 @@ def run(flags: Flags) -> None:
 
 
 def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
-    """The model is opened here too, so that a mistake shows before any worker starts."""
+    """The job, and the settings of the shards that are there already.
+
+    The model is opened here too, so that a mistake shows before any worker starts.
+    """
     from elmo_tf.embedder import Embedder
     from elmo_tf.errors import InputError
     from elmo_tf.integrations.beam_pipeline.model_source import ModelSource
+    from elmo_tf.integrations.beam_pipeline.settings import default_tokenizer, upgraded
     from elmo_tf.integrations.beam_pipeline.shards import Job
 
     if flags.stateful:
@@ -104,10 +109,13 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
     model = source.open()
     layers = "average" if flags.layers is None else flags.layers
     Embedder(model, flags.precision, engine=flags.engine).embed_iter([], layers)  # Starts nothing.
+    digest = source.digest_of(model)
+    before = upgraded(output.earlier_settings(), model, digest)
     job = Job(
         output,
         source,
-        read_options(flags, model.tokenizer),
+        digest,
+        read_options(flags, default_tokenizer(before, model)),
         flags.shard_tokens,
         functools.partial(set_up_devices, flags),
         layers,
@@ -115,7 +123,7 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
         keep_sentences=not flags.forget_sentences,
         language=flags.language if flags.split_sentences else None,
     )
-    return job, job.settings(model) | {"tf32": flags.tf32}
+    return job, before
 
 
 def _quieten_worker(show_warning: Any) -> None:

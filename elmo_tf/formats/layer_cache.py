@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
-from pydantic_core import to_json
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.digest import model_hash as model_hash
 from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.options import check_version
 from elmo_tf.formats.paths import checked_output
-from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.text.sentences import check_count
 
 if TYPE_CHECKING:
@@ -111,18 +110,6 @@ def cached_layers(
 
 def _checksum(rows: np.ndarray) -> int:
     return zlib.crc32(rows.astype("<f4").tobytes())
-
-
-def model_hash(model: StoredModel, precision: str) -> "hashlib._Hash":
-    digest = hashlib.sha256(f"{precision} ".encode() + to_json(model.architecture.as_options()))
-    for name in sorted(model.arrays):
-        if not name.startswith(("softmax/", "mix/")):
-            digest.update(np.ascontiguousarray(model.arrays[name]).data)
-    if model.architecture.reads_words:
-        digest.update(json.dumps(model.table_words).encode())
-    if model.dictionaries:
-        digest.update(model.dictionaries.to_json())
-    return digest
 
 
 def _is_reusable(path: Path, digest: str, splits: np.ndarray) -> bool:

@@ -15,9 +15,10 @@ import pyarrow.parquet
 import pytest
 from apache_beam.runners import create_runner
 
-import elmo_tf
 from elmo_tf.formats.atomic import sole_writer
-from elmo_tf.integrations.beam_pipeline import beam_options, job, shards
+from elmo_tf.formats.digest import model_hash
+from elmo_tf.formats.handles import open_model
+from elmo_tf.integrations.beam_pipeline import beam_options, job, model_source, shards
 from elmo_tf.integrations.beam_pipeline.local_workers import shares_of
 from tests.bucket import Bucket
 from tests.support import STANDARD, assert_close
@@ -39,11 +40,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def loaded_once(standard, monkeypatch):
     """Tracing the model's graphs for each run would take most of these tests' time."""
 
-    def load(model, *arguments, load=elmo_tf.load, **settings):
-        is_shared = model == str(STANDARD) and not settings.get("engine")
-        return standard if is_shared else load(model, *arguments, **settings)
+    def embedder(model, embedder=model_source.Embedder, **settings):
+        is_standard = model_hash(model, "", True).digest() == digest
+        return standard if is_standard and not settings["engine"] else embedder(model, **settings)
 
-    monkeypatch.setattr(elmo_tf, "load", load)
+    digest = model_hash(open_model(STANDARD), "", True).digest()
+    monkeypatch.setattr(model_source, "Embedder", embedder)
 
 
 @pytest.fixture

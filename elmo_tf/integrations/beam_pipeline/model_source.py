@@ -2,17 +2,15 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 import elmo_tf
+from elmo_tf.embedder import Embedder
 from elmo_tf.engine.precision import checked_engine
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.digest import model_hash
 from elmo_tf.formats.downloads import is_http
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.paths import is_url
@@ -40,6 +38,20 @@ class ModelSource:
         with self._local_handles() as handles:
             return open_model(**handles)
 
+    def digest_of(self, model: StoredModel) -> str:
+        return model_hash(model, self.settings["precision"], with_mix=True).hexdigest()[:16]
+
+    def load_unchanged(self, digest: str) -> SentenceEncoder:
+        """The very arrays that are checked are run, whatever becomes of their files."""
+        model = self.open()
+        if self.digest_of(model) != digest:
+            name = self.handles["model"] or self.handles["weights"] or "the bundled model"
+            raise ModelError(
+                f"A worker finds another model in {name} than the job began with. Put that one "
+                "back on every machine to resume, or choose a new folder."
+            )
+        return Embedder(model, **self.settings)
+
     @contextlib.contextmanager
     def _local_handles(self) -> Iterator[dict[str, Any]]:
         with contextlib.ExitStack() as copies:
@@ -61,13 +73,3 @@ def _for_workers(handle: Handle | None) -> str | None:
         )
     path = os.path.expanduser(handle)
     return os.path.abspath(path) if os.path.exists(path) else path
-
-
-def fingerprint(model: StoredModel) -> str:
-    """The same for a model wherever it is stored, and another once its weights have changed."""
-    facts = model.architecture.as_options(), model.table_words, model.mix_layer_norm
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    for name in sorted(model.arrays):
-        if not name.startswith("softmax/"):
-            digest.update(np.ascontiguousarray(model.arrays[name]).data)
-    return digest.hexdigest()[:16]

@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.atomic import sole_writer
-from elmo_tf.formats.options import check_version
+from elmo_tf.formats.atomic import remove_abandoned, sole_writer
 from elmo_tf.formats.paths import is_url
 from elmo_tf.integrations.beam_pipeline import storage
+from elmo_tf.integrations.beam_pipeline.settings import FORMAT_VERSION, Settings, read_settings
 
-FORMAT_VERSION = 1
 # Readers of Parquet folders pass over names that begin with an underscore.
 SETTINGS, SUMMARY, ERRORS = "_settings.json", "_summary.json", "_errors.jsonl"
 SUCCESS, WORK = "_SUCCESS", "_work"
 
 _SHARD = re.compile(r"(?P<file>part-[\w.-]*-[0-9a-f]{10})-\d{5,}-[0-9a-f]{16}\.parquet")
+_IN_WORK = re.compile(
+    rf"{_SHARD.pattern}\.json|errors-[0-9a-f]{{32}}\.jsonl|{storage.UPLOAD.pattern}"
+)
 
 
 class InputFile(NamedTuple):
@@ -103,8 +105,8 @@ class OutputFolder:
         name = os.fsencode(name).decode(errors="backslashreplace")  # A key must be UTF-8.
         return InputFile(name, path, f"part-{label}-{digest}")
 
-    def _check(self, files: Sequence[InputFile], settings: dict[str, Any]) -> None:
-        """Refuses a folder in which this job would spoil something, or be mixed with it."""
+    def earlier_settings(self) -> Settings:
+        """Those of its shards, if it has any. A folder that a job would spoil is refused."""
         if self.name in ("", "-") or "*" in self.name or os.path.isfile(self.path):
             raise InputError(f"The last name is the output, and {self.name!r} is not a folder.")
         names = {name for name in storage.names_in(self.path) if not name.startswith(".")}
@@ -117,38 +119,48 @@ class OutputFolder:
                 f"{self.name} holds {min(others)}, which is no part of a pipeline's output. Choose "
                 "a new or empty folder."
             )
-        if not shards:
-            return
-        before = self._settings()
+        settings = read_settings(self / SETTINGS) if names else {}
+        return settings if shards else {}
+
+    def _check(self, files: Sequence[InputFile], settings: Settings, before: Settings) -> None:
+        """Refuses to mix this job's shards with those of another."""
         if changed := [name for name in settings if before.get(name) != settings[name]]:
             raise InputError(
                 f"{self.name} holds vectors whose setting `{changed[0]}` was "
                 f"{before.get(changed[0])}, not {settings[changed[0]]}. Keep the settings to "
                 "resume, or choose a new folder."
             )
-        prefixes = {file.prefix for file in files}
-        if strays := [prefix for prefix in shards.values() if prefix not in prefixes]:
+        found = set(_files_of_shards(storage.names_in(self.path)).values())
+        if strays := found - {file.prefix for file in files}:
             raise InputError(
                 f"{self.name} holds shards of a file that is not among the inputs. Name that file "
                 f"too, delete {min(strays)}-*, or choose a new folder."
             )
 
-    def _settings(self) -> dict[str, Any]:
-        try:
-            settings = dict(json.loads(storage.read_bytes(self / SETTINGS)))
-        except (ValueError, TypeError):
-            raise InputError(f"{self / SETTINGS} is damaged. Choose a new folder.") from None
-        check_version(settings.get("format_version"), FORMAT_VERSION, self.name)
-        return settings
-
     @contextlib.contextmanager
-    def claimed(self, files: Sequence[InputFile], settings: dict[str, Any]) -> Iterator[None]:
-        """Readies the folder for a run. `settings` are those that all its shards must share."""
-        self._check(files, settings)
+    def claimed(
+        self, files: Sequence[InputFile], settings: Settings, before: Settings
+    ) -> Iterator[None]:
+        """Readies the folder for a run. `before` comes from `earlier_settings`."""
+        if before:
+            self._check(files, settings, before)
         with contextlib.nullcontext() if is_url(self.path) else sole_writer(Path(self.path)):
-            storage.delete(self.path, [SUCCESS, SUMMARY, ERRORS, WORK])
-            self._write_json(SETTINGS, {"format_version": FORMAT_VERSION} | settings)
+            present = storage.names_in(self.path)
+            storage.delete(self.path, [n for n in (SUCCESS, SUMMARY, ERRORS) if n in present])
+            self._clear_work()
+            self._write_json(SETTINGS, before | {"format_version": FORMAT_VERSION} | settings)
             yield
+
+    def _clear_work(self) -> None:
+        """It removes only what a job wrote there."""
+        if not is_url(self.path):
+            remove_abandoned(Path(self / WORK))
+        names = storage.names_in(self / WORK)
+        own = set(filter(_IN_WORK.fullmatch, names))
+        if own == names:
+            storage.delete_folder(self / WORK)
+        else:
+            storage.delete(self / WORK, own)
 
     def check_shared(self) -> None:
         """On a worker. What it wrote to a folder of its own machine would be lost."""
@@ -168,8 +180,8 @@ class OutputFolder:
         """Runs when every shard is written. It may be retried, wherever it was stopped."""
         if not self.is_finished():
             self._conclude(sorted(reports, key=lambda report: report.file))
-        uploads = {n for n in storage.names_in(self.path) if n.startswith(storage.PARTIAL_PREFIX)}
-        storage.delete(self.path, {WORK, *uploads})
+        storage.delete(self.path, filter(storage.UPLOAD.fullmatch, storage.names_in(self.path)))
+        self._clear_work()
         if self.summary().complete:
             storage.write_bytes(self / SUCCESS, b"\n")  # Beam cannot put an empty file on S3.
 

@@ -14,10 +14,9 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.formats.tables import VARIES, write_parquet
 from elmo_tf.integrations.beam_pipeline import storage
-from elmo_tf.integrations.beam_pipeline.model_source import ModelSource, fingerprint
+from elmo_tf.integrations.beam_pipeline.model_source import ModelSource
 from elmo_tf.integrations.beam_pipeline.output_folder import (
     WORK,
     FileReport,
@@ -33,9 +32,8 @@ from elmo_tf.text.source import Place, Source
 
 Sentence = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `end` and `text`.
 
-# The job that this process is prepared for, by its id, with its model once that is loaded.
-_prepared: dict[str, SentenceEncoder | None] = {}
-_preparing = threading.RLock()  # A runner's threads share one model.
+_loaded: dict[str, SentenceEncoder] = {}  # The model of this process's latest job, by the job's id.
+_loading = threading.Lock()  # A runner's threads share it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,20 +42,21 @@ class Job:
 
     output: OutputFolder
     model: ModelSource
+    digest: str  # Of the model as the job began.
     reading: ReadOptions
     shard_tokens: int
-    prepare: Callable[[], None]  # Called in each process before its first task.
+    prepare: Callable[[], None]  # Called in each process before it loads the model.
     layers: Layers = "average"
     pooled: bool = False
     keep_sentences: bool = True
     language: str | None = None  # Of the documents, if records are to be split into sentences.
     id: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
 
-    def settings(self, model: StoredModel) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """What a rerun may not change. How files are parsed it may, as errors ask for that."""
         return {
-            "model": fingerprint(model),
-            "precision": self.model.settings["precision"],
+            "precision": self.model.settings["precision"],  # First, as the digest covers it too.
+            "model": self.digest,
             "layers": self.layers,
             "pooled": self.pooled,
             "split-sentences": self.language is not None,
@@ -75,7 +74,6 @@ def cut_file(job: Job, file: InputFile, is_first: bool) -> FileReport:
 
     Reading takes little time beside embedding, so the shards are what is shared out.
     """
-    _prepare(job)  # A tokenizer may start TensorFlow.
     job.output.check_shared()
     report = FileReport(file)
     with tempfile.TemporaryFile() as errors:
@@ -169,16 +167,10 @@ def _columns(job: Job, model: SentenceEncoder) -> dict[str, Any]:
     return columns | {"vectors": (*layers, VARIES, model.dim)}
 
 
-def _prepare(job: Job) -> None:
-    with _preparing:
-        if job.id not in _prepared:
-            _prepared.clear()
-            job.prepare()
-            _prepared[job.id] = None
-
-
 def _model_of(job: Job) -> SentenceEncoder:
-    with _preparing:
-        _prepare(job)
-        model = _prepared[job.id] = _prepared[job.id] or job.model.load()
-        return model
+    with _loading:
+        if job.id not in _loaded:
+            _loaded.clear()
+            job.prepare()
+            _loaded[job.id] = job.model.load_unchanged(job.digest)
+        return _loaded[job.id]

@@ -2,12 +2,15 @@
 
 import contextlib
 import glob
+import math
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +18,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.paths import is_url
 
-PARTIAL_PREFIX = ".upload-"
+UPLOAD = re.compile(r"\.upload-[0-9a-f]{32}")  # The name of a file until it is whole.
 
 
 def set_options(values: dict[str, Any]) -> None:
@@ -43,13 +46,58 @@ def resolved(path: str) -> str:
 def match(pattern: str) -> list[str]:
     """The files that a glob names, sorted. `**` goes down through folders."""
     if is_url(pattern):
-        with _remote(pattern) as system:
-            [found] = system.match([pattern])
-        return sorted(file.path for file in found.metadata_list if not file.path.endswith("/"))
+        return sorted(_match_remote(pattern))
     pattern = os.path.expanduser(pattern)
     paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     # A link that leads nowhere is kept, to be reported as a file that cannot be read.
     return sorted(path for path in paths if os.path.isfile(path) or not os.path.exists(path))
+
+
+def _match_remote(pattern: str) -> list[str]:
+    """By the rules of `glob`. Beam's own differ in `**` and in hidden names."""
+    if exists(pattern):
+        return [] if _is_folder(pattern) else [pattern]
+    start = re.split(r"[*?[]", pattern)[0]
+    if start == pattern:
+        return []
+    folder = start[: start.rindex("/") + 1]
+    parts = pattern.removeprefix(folder).split("/")
+    parts += ["*"] * (parts[-1] == "**")
+    paths = _files_starting(start, math.inf if "**" in parts else len(parts))
+    return [path for path in paths if _matches(path.removeprefix(folder).split("/"), parts)]
+
+
+def _matches(names: list[str], parts: list[str]) -> bool:
+    """Whether a path matches a glob, both split at their slashes."""
+    if not names or not parts:
+        return names == parts
+    is_hidden = names[0].startswith(".") and not parts[0].startswith(".")
+    if parts[0] == "**":
+        return _matches(names, parts[1:]) or (not is_hidden and _matches(names[1:], parts))
+    return not is_hidden and fnmatchcase(names[0], parts[0]) and _matches(names[1:], parts[1:])
+
+
+def _files_starting(start: str, depth: float) -> Iterator[str]:
+    """An object store lists every depth at once. HDFS lists one, with folders as empty files."""
+    for file in _listing(start):
+        if file.size_in_bytes or not _is_folder(file.path):
+            yield file.path
+        elif depth > 1:
+            yield from _files_starting(f"{file.path}/", depth - 1)
+
+
+def _listing(start: str) -> list[Any]:
+    with _remote(start) as system:
+        [found] = system.match([f"{glob.escape(start)}**"])
+    return [file for file in found.metadata_list if not file.path.endswith("/")]
+
+
+def _is_folder(url: str) -> bool:
+    with contextlib.suppress(OSError), _remote(url) as system:
+        if system.has_dirs():
+            _listing(f"{url}/")  # HDFS refuses to list a file.
+            return True
+    return url.endswith("/")
 
 
 def exists(path: str) -> bool:
@@ -66,23 +114,41 @@ def names_in(folder: str) -> set[str]:
     with _remote(folder) as system:
         if system.has_dirs() and not system.exists(folder):
             return set()
-    paths = match(f"{glob.escape(folder)}/**")
-    return {path.removeprefix(f"{folder}/").partition("/")[0] for path in paths}
+    return {
+        file.path.removeprefix(f"{folder}/").partition("/")[0] for file in _listing(f"{folder}/")
+    }
 
 
 def delete(folder: str, names: Iterable[str]) -> None:
-    """Each name is that of a file, of a folder of files, or of nothing."""
-    for path in (f"{folder}/{name}" for name in names):
-        if is_url(path):
-            with _remote(path) as system:
-                # In an object store, a folder is only the start of its files' names.
-                inner = [] if system.has_dirs() else [f"{path}/{name}" for name in names_in(path)]
-                if inner or system.exists(path):
-                    system.delete(inner or [path])
-        elif os.path.isdir(path):
-            shutil.rmtree(path)
-        else:
+    """Each name is that of a file which exists."""
+    paths = [f"{folder}/{name}" for name in names]
+    if not is_url(folder):
+        for path in paths:
             Path(path).unlink(missing_ok=True)
+    elif paths:
+        with _remote(folder) as system:
+            (_delete_on_gcs if system.scheme() == "gs" else system.delete)(paths)
+
+
+def _delete_on_gcs(paths: list[str]) -> None:
+    """A hundred in a request. Beam's file system takes three for each, and reads them as globs."""
+    from apache_beam.io.gcp.gcsio import GcsIO
+
+    # Beam keeps one set of credentials for a process: those with which these files were listed.
+    for path, status in GcsIO(pipeline_options={}).delete_batch(paths):
+        if status:
+            raise OSError(f"the request to delete {path} was answered with {status}")
+
+
+def delete_folder(folder: str) -> None:
+    """With all that it holds, if it exists."""
+    if not is_url(folder):
+        if os.path.exists(folder):
+            shutil.rmtree(folder)
+        return
+    with _remote(folder) as system:
+        if not system.has_dirs() or system.exists(folder):
+            system.delete([f"{folder}/"])  # With the slash, an object store does it in batches.
 
 
 def read_bytes(path: str) -> bytes:
@@ -136,7 +202,7 @@ def writing(path: str) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory() as scratch:
         yield Path(scratch, "content")
-        upload = f"{posixpath.dirname(path)}/{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+        upload = f"{posixpath.dirname(path)}/.upload-{uuid.uuid4().hex}"
         with _remote(path) as system:
             with Path(scratch, "content").open("rb") as file, system.create(upload) as target:
                 shutil.copyfileobj(file, target)
