@@ -1,5 +1,6 @@
-"""Zip and tar archives of models, unpacked within limits and within their own folder."""
+"""Zip and tar archives: refused if damaged, and unpacked within limits and within their folder."""
 
+import contextlib
 import gzip
 import lzma
 import shutil
@@ -7,31 +8,35 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import ElmoError, ModelError
 
 MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_MEMBERS = 10_000
 
-_DAMAGE = zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError
+_CHUNK_BYTES = 2**20
+_ZIP_ENTRY = b"PK\x01\x02"  # Begins each entry in a zip's list of files.
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, ValueError),
+)
 
 
-class _Member(NamedTuple):
+class Member(NamedTuple):
     name: str
     size: int
     is_plain: bool
-    content: IO[bytes] | None  # A folder has none.
+    content: IO[bytes] | None  # A folder has none. It can be read until the next member is taken.
 
 
 def unpack(archive: Path, folder: Path, source: object) -> None:
-    size = 0
-    try:
-        for count, member in enumerate(_members(archive, source), 1):
-            size += member.size
-            _check_size(count, size, source)
+    """`folder` is a new one. If the archive is refused, nothing of it is left there."""
+    with refusing_damage(source), contextlib.ExitStack() as on_failure:
+        on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
+        for member in members(archive, source):
             path = PureWindowsPath(member.name)  # It knows both kinds of separator, and drives.
             if not member.is_plain or path.anchor or ".." in path.parts:
                 raise ModelError(
@@ -41,36 +46,94 @@ def unpack(archive: Path, folder: Path, source: object) -> None:
             if member.content is not None:
                 target = folder.joinpath(*path.parts)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with member.content, target.open("wb") as file:
+                with target.open("wb") as file:
                     shutil.copyfileobj(member.content, file)
-    except (*_DAMAGE, EOFError):
+        on_failure.pop_all()
+
+
+def check_whole(archive: Path, source: object) -> None:
+    """For an archive that goes to a library which may read only parts, and so no checksum."""
+    with refusing_damage(source):
+        for member in members(archive, source):
+            if member.content is not None:
+                read_to_end(member.content)
+
+
+def read_to_end(file: IO[bytes]) -> None:
+    """Only there is its checksum compared."""
+    while file.read(_CHUNK_BYTES):
+        pass
+
+
+@contextlib.contextmanager
+def refusing_damage(source: object) -> Iterator[None]:
+    try:
+        yield
+    except ElmoError:
+        raise
+    except _DAMAGE:
         raise ModelError(
             f"{source} is not a whole zip or tar archive: it may be cut short or damaged, or a web "
             "page. Check the address and fetch it again."
         ) from None
     except (OSError, RuntimeError) as error:
-        raise ModelError(f"Cannot unpack {source}: {error}.") from None
+        raise ModelError(
+            f"Cannot unpack {source}: {error}. If it is damaged, fetch it again."
+        ) from None
 
 
-def _members(archive: Path, source: object) -> Iterator[_Member]:
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            for entry in tar:
-                content = tar.extractfile(entry) if entry.isfile() else None
-                yield _Member(entry.name, entry.size, entry.isfile() or entry.isdir(), content)
-            tar.fileobj.read(2**20)  # gzip checks its sum at the end, which is past tar's own.
-        return
+def members(archive: Path, source: object) -> Generator[Member, None, None]:
+    """Only once the last has been taken is it known that none is missing."""
+    return (_tar_members if tarfile.is_tarfile(archive) else _zip_members)(archive, source)
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """`tarfile` takes a header that is bad, cut short or absent for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # A block of zeros, which is the true end.
+            raise
+        except tarfile.HeaderError as error:
+            raise tarfile.ReadError(error) from None
+
+
+def _tar_members(archive: Path, source: object) -> Generator[Member, None, None]:
+    size = 0
+    with tarfile.open(archive, tarinfo=_StrictHeader) as tar:
+        for count, entry in enumerate(tar, 1):
+            size += entry.size
+            _check_size(count, size, source)
+            content = tar.extractfile(entry) if entry.isfile() else None
+            yield Member(entry.name, entry.size, entry.isfile() or entry.isdir(), content)
+        # A compressor's checksum comes after the padding, however long that is.
+        while padding := tar.fileobj.read(_CHUNK_BYTES):
+            size += len(padding)
+            _check_size(0, size, source)
+            if padding.count(0) < len(padding):
+                raise tarfile.ReadError("the zeros were a wiped header, not the end")
+
+
+def _zip_members(archive: Path, source: object) -> Generator[Member, None, None]:
     with zipfile.ZipFile(archive) as zipped:
         entries = zipped.infolist()
         _check_size(len(entries), sum(info.file_size for info in entries), source)
+        # `zipfile` looks from the end, so in a broken archive it may find a zip that lay inside.
+        if not entries or min(info.header_offset for info in entries) > 4:  # Past any mark.
+            raise zipfile.BadZipFile("it does not begin with a file")
         for info in entries:
+            if _ZIP_ENTRY in info.extra + info.comment:
+                raise zipfile.BadZipFile("a wrong length hides the entries that follow")
             is_plain = not stat.S_ISLNK(info.external_attr >> 16)
-            content = None if info.is_dir() else zipped.open(info)
-            yield _Member(info.filename, info.file_size, is_plain, content)
+            with zipped.open(info) as file:  # This compares the two copies of its name.
+                content = None if info.is_dir() else file
+                yield Member(info.filename, info.file_size, is_plain, content)
 
 
-def _check_size(members: int, size: int, source: object) -> None:
-    if members > MAX_MEMBERS or size > MAX_UNPACKED_BYTES:
+def _check_size(count: int, size: int, source: object) -> None:
+    if count > MAX_MEMBERS or size > MAX_UNPACKED_BYTES:
         raise ModelError(
             f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files. "
             "If you trust it, unpack it yourself and name the folder."

@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import ElmoError, ModelError
 from elmo_tf.formats.atomic import replacing
 
 
@@ -39,7 +39,7 @@ def in_hub_cache(url: str) -> Path | None:
 
 @contextlib.contextmanager
 def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
-    """Yields what `fetch(url, path)` made, now or before. A `ModelError` in the block evicts it."""
+    """Yields what `fetch(url, path)` made, now or before. An `ElmoError` in the block evicts it."""
     entry = _place_for(url)
     with _locked(entry):
         if not entry.exists():
@@ -48,7 +48,7 @@ def cached(url: str, fetch: Callable[[str, Path], None]) -> Iterator[Path]:
                 fetch(url, partial / "content")
         try:
             yield entry / "content"
-        except ModelError:
+        except ElmoError:
             shutil.rmtree(entry, ignore_errors=True)
             raise
 

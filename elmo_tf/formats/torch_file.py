@@ -12,6 +12,7 @@ import collections
 import contextlib
 import functools
 import io
+import lzma
 import math
 import pickle
 import pickletools
@@ -31,8 +32,8 @@ _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _TYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2"}
 # What a pickle of the wrong form raises, as well as a damaged one.
 _DAMAGE = (
-    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),
-    *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
+    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError),
+    *(RuntimeError, ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
 
 

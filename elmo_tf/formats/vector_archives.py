@@ -1,16 +1,17 @@
 """A file of word vectors inside a zip or tar archive, as GloVe's and fastText's are published."""
 
 import contextlib
-import lzma
 import os
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from xopen import xopen
+
 from elmo_tf.errors import ModelError
+from elmo_tf.formats.archives import members, read_to_end, refusing_damage
 from elmo_tf.text.lines import FilePath, read_lines
 
 _REMEDY = (
@@ -18,44 +19,55 @@ _REMEDY = (
     "vectors are binary, save them with gensim's binary=False."
 )
 _NOTES = "readme", "license", "licence", "meta.", "."
-_DAMAGE = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError
-_DAMAGE_OF_ARCHIVES = *_DAMAGE, zipfile.BadZipFile, tarfile.TarError
 
 
 def is_archive(path: Path) -> bool:
-    try:
+    with contextlib.suppress(ModelError), refusing_damage(path):
         return path.is_file() and (zipfile.is_zipfile(path) or tarfile.is_tarfile(path))
-    except _DAMAGE:
-        return False  # Its reader names the fault.
+    return False  # Its reader names the fault.
 
 
 def holds_only_vectors(path: Path) -> bool:
     """Whether this is a file inside an archive, or an archive of nothing but text and notes."""
     archive, inner = _split(path)
-    with contextlib.suppress(*_DAMAGE_OF_ARCHIVES):
+    with contextlib.suppress(ModelError):
         if archive and not inner:
             names = _names(archive)
             return bool(names) and all(n.lower().endswith((".txt", ".vec")) for n in names)
     return bool(inner)
 
 
-def vector_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
-    """The numbered lines of a file, of an archive's only file, or of `archive.zip/file.txt`."""
+def vector_lines(path: FilePath, encoding: str, to_end: bool = False) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a file, of an archive's only file, or of `archive.zip/file.txt`.
+
+    A checksum comes last. So unless the caller reads `to_end`, it is looked at beforehand.
+    """
     expanded = os.path.expanduser(path)
     archive, inner = _split(Path(expanded))
     if archive is None:
+        if not to_end and expanded.lower().endswith((".gz", ".bz2", ".xz")):
+            _check_compressed(expanded)
         yield from read_lines(expanded, encoding, _REMEDY)
         return
-    try:
-        names = _names(archive)
-        chosen = [name for name in names if not inner or Path(name) == Path(inner)]
-        if len(chosen) != 1:
-            example = f", as in {archive / names[0]}" if names else ""
-            raise ModelError(f"{archive} holds {names!r:.300}. Name one file after it{example}.")
+    names = _names(archive)
+    chosen = [name for name in names if not inner or Path(name) == Path(inner)]
+    if len(chosen) != 1:
+        example = f", as in {archive / names[0]}" if names else ""
+        raise ModelError(f"{archive} holds {names!r:.300}. Name one file after it{example}.")
+    if not to_end:
         with _opened(archive, chosen[0]) as file:
-            yield from read_lines(archive / chosen[0], encoding, _REMEDY, opened=file)
-    except _DAMAGE_OF_ARCHIVES as error:
-        raise ModelError(f"Cannot read {archive}: {error}. Fetch it again, or unpack it.") from None
+            read_to_end(file)
+    with _opened(archive, chosen[0]) as file:
+        yield from read_lines(archive / chosen[0], encoding, _REMEDY, opened=file)
+
+
+def _check_compressed(path: str) -> None:
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            read_to_end(file)
+    except Exception as error:  # Each decompressor that xopen may choose has its own class.
+        reason = getattr(error, "strerror", None) or error
+        raise ModelError(f"Cannot read {path}: {reason}. Fetch it again.") from None
 
 
 def _split(path: Path) -> tuple[Path | None, str]:
@@ -65,20 +77,12 @@ def _split(path: Path) -> tuple[Path | None, str]:
 
 
 def _names(archive: Path) -> list[str]:
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            names = [member.filename for member in zipped.infolist() if not member.is_dir()]
-    else:
-        with tarfile.open(archive) as tar:
-            names = [member.name for member in tar if member.isfile()]
+    with refusing_damage(archive):
+        names = [member.name for member in members(archive, archive) if member.content]
     return [name for name in names if not PurePosixPath(name.lower()).name.startswith(_NOTES)]
 
 
 @contextlib.contextmanager
-def _opened(archive: Path, name: str) -> Iterator[IO[bytes] | None]:
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped, zipped.open(name) as file:
-            yield file
-    else:
-        with tarfile.open(archive) as tar:
-            yield tar.extractfile(next(member for member in tar if member.name == name))
+def _opened(archive: Path, name: str) -> Iterator[IO[bytes]]:
+    with refusing_damage(archive), contextlib.closing(members(archive, archive)) as inside:
+        yield next(member.content for member in inside if member.content and member.name == name)
