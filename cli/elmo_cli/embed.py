@@ -16,6 +16,7 @@ from elmo_cli.flags import (
     load_embedder,
     model_files,
 )
+from elmo_cli.outputs import add_overwrite_flag
 from elmo_cli.sentences import add_layer_flags, add_sentence_flags, sentences_of, with_progress
 
 
@@ -30,6 +31,7 @@ def add_flags(parser: Parser) -> None:
     add_layer_flags(parser)
     formats = ["hdf5", "npz", "jsonl", "parquet", "csv", "tsv", "npy"]
     add("--output-format", type=str.lower, choices=formats, help="default: by name")
+    add_overwrite_flag(parser)
     add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
     add("--use-sentence-keys", action="store_true", help="name arrays by sentence, not by number")
     add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth record, from I")
@@ -49,13 +51,12 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
-    from elmo_tf.formats.paths import checked_output
     from elmo_tf.formats.vectors import Embedded, VectorFile
     from elmo_tf.text.lines import check_readable
     from elmo_tf.text.sentence_encoder import mean_over_tokens
+    from elmo_tf.text.source import format_of
 
-    if flags.output != "-":
-        checked_output(flags.output, [flags.input, flags.model, *model_files(flags).values()])
+    _check_output(flags)
     if flags.use_sentence_keys and (flags.id_column or flags.split_sentences):
         raise InputError(
             "--use-sentence-keys replaces the keys that --id-column and --split-sentences give. "
@@ -68,10 +69,12 @@ def run(flags: Flags) -> None:
         keep_sentences=not flags.forget_sentences,
         sentence_keys=flags.use_sentence_keys,
         with_offsets=flags.split_sentences,
+        from_fasta=format_of(flags.input, flags.input_format) == "fasta",
     )
     vocab_path = _new_vocabulary_path(flags)
     check_readable(flags.input)
     encoder = _connect(flags) if flags.server else load_embedder(flags)
+    _check_output(flags, encoder.dim)
     sentences, to_embed = itertools.tee(sentences_of(flags, encoder.tokenizer, flags.shard))
     layers = "average" if flags.layers is None else flags.layers
     arrays = encoder.embed_iter((record.tokens for record, _ in to_embed), layers)
@@ -79,6 +82,8 @@ def run(flags: Flags) -> None:
 
     def vectors() -> Any:
         for (record, offsets), array in with_progress(zip(sentences, arrays, strict=True), flags):
+            if flags.forget_sentences and flags.id_column:
+                _check_key_is_no_text(record)
             totals[:] = totals[0] + 1, totals[1] + len(record.tokens)
             counts.update(record.tokens if vocab_path else ())
             yield Embedded(record, mean_over_tokens(array) if flags.pooled else array, offsets)
@@ -95,19 +100,50 @@ def run(flags: Flags) -> None:
         )
 
 
+def _inputs(flags: Flags) -> list[str | None]:
+    return [flags.input, flags.model, *model_files(flags).values()]
+
+
+def _check_output(flags: Flags, dim: int | None = None) -> None:
+    from elmo_tf.formats.earlier_vectors import embedded_vectors
+
+    if flags.output != "-":
+        embedded_vectors(dim).checked(flags.output, _inputs(flags), flags.overwrite)
+
+
+def _check_key_is_no_text(record: Any) -> None:
+    from elmo_tf.errors import InputError
+
+    words = record.text.split()
+    if len(words) > 1 and "".join(words) in "".join(record.key.split()):
+        raise InputError(
+            f"The id of line {record.line} holds the text that --forget-sentences leaves out. "
+            "Choose another --id-column, or leave it out."
+        )
+
+
 def _new_vocabulary_path(flags: Flags) -> Path | None:
-    """`allennlp elmo` never wrote the file, so its scripts may name one that they still need."""
+    """`allennlp elmo` never wrote the file, so its scripts may name one that they still need.
+
+    Nothing in a list of words tells an earlier output from the vocabulary of someone's model.
+    """
     from elmo_tf.errors import ElmoWarning, InputError
     from elmo_tf.formats.paths import checked_output, local_path
 
     if not flags.vocab_path:
         return None
-    if (path := local_path(flags.vocab_path)).exists():
-        warnings.warn(f"{path} exists, so --vocab-path leaves it as it is.", ElmoWarning, 2)
-        return None
-    if path.resolve() == local_path(flags.output).resolve():
+    if flags.forget_sentences:
+        raise InputError(
+            "--vocab-path would store the words that --forget-sentences leaves out. Keep one or "
+            "the other."
+        )
+    if (path := local_path(flags.vocab_path)).resolve() == local_path(flags.output).resolve():
         raise InputError("--vocab-path names the output. Choose another name for one of them.")
-    return checked_output(flags.vocab_path)
+    if path.exists() and path.stat().st_size and not flags.overwrite:
+        message = f"{path} exists, so without --overwrite, --vocab-path leaves it as it is."
+        warnings.warn(message, ElmoWarning, 2)
+        return None
+    return checked_output(flags.vocab_path, _inputs(flags))
 
 
 def _write_words(counts: Counter[str], path: Path) -> None:

@@ -10,6 +10,7 @@ from elmo_cli.flags import (
     number,
     open_stored_model,
 )
+from elmo_cli.outputs import add_overwrite_flag
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 
@@ -34,11 +35,15 @@ def add_flags(parser: Parser) -> None:
         metavar="FILE",
         help="also write the tar that a Hub server hands out (default: BASE_DIR/VERSION.tar.gz)",
     )
+    add_overwrite_flag(parser)
 
 
 def run(flags: Flags) -> None:
     from elmo_serving import export
+    from elmo_serving.exporting import check_new_files
 
+    inputs = flags.model, *model_files(flags).values()
+    check_new_files(flags.base_dir, flags.archive, inputs, flags.overwrite)
     version = export(
         open_stored_model(flags) if any(model_files(flags).values()) else flags.model,
         flags.base_dir,
@@ -47,5 +52,6 @@ def run(flags: Flags) -> None:
         raw_text=flags.raw_text,
         max_tokens=flags.max_tokens,
         archive=flags.archive,
+        overwrite=flags.overwrite,
     )
     print(version)

@@ -15,9 +15,10 @@ from elmo_cli.flags import (
     number,
     read_options,
 )
+from elmo_cli.outputs import add_overwrite_flag
 
 _OPTIONS = "word", "sentence", "occurrence", "count", "any_word", "layer", "vectors", "tokenizer"
-_PICTURE_OPTIONS = "picture", "clusters", "seed"
+_PICTURE_OPTIONS = "picture", "overwrite", "clusters", "seed"
 
 
 def add_flags(parser: Parser) -> None:
@@ -37,6 +38,7 @@ def add_flags(parser: Parser) -> None:
     add("--layer", type=int, default=-1, metavar="N", help="from 0 (default: the top one)")
     add("--vectors", metavar="FILE", help="static vectors to compare with (default: layer 0)")
     add("--picture", metavar="FILE", help="a .png, .svg or .pdf of the word's uses, clustered")
+    add_overwrite_flag(parser)
     add("--clusters", type=number(int, 1), default=5, metavar="N", help="drawn (default: 5)")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="of the picture")
     add("--json", action="store_true", help="print the results as JSON")
@@ -53,6 +55,11 @@ def run(flags: Flags) -> None:
     from elmo_tf.text.lines import check_readable
 
     check_readable(*flags.files)
+    if flags.picture:  # Before the model is opened, which may mean a download.
+        from elmo_paper.analysis.sense_picture import PICTURE
+
+        inputs = *flags.files, flags.vectors, flags.model, *model_files(flags).values()
+        PICTURE.checked(flags.picture, inputs, flags.overwrite)
     results = find_neighbours(
         *flags.files,
         model=open_encoder(flags.model, flags.vectors_encoding, **model_files(flags)),

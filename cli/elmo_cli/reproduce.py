@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from elmo_cli.flags import Flags, Parser, add_tf32_flag, number
+from elmo_cli.outputs import add_overwrite_flag
 from elmo_cli.task import TASKS
 
 _SIZES = "units", "embedding_dim", "epochs", "batch_size"
@@ -12,6 +13,7 @@ def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("data", type=Path, help="has a folder for each data set; missing ones are left out")
     add("--output", required=True, metavar="DIR", help="for the models, results and report.html")
+    add_overwrite_flag(parser)
     add("--model", help="the biLM (default: the bundled one)")
     add("--seeds", type=number(int, 1, 100), default=3, metavar="N", help="default: 3")
     add("--jobs", type=number(int, 1, 256), default=2, metavar="N", help="at once (default: 2)")
@@ -52,6 +54,7 @@ def run(flags: Flags) -> None:
         only=flags.only,
         lm_tokens=flags.lm_tokens,
         task_options={n: vars(flags)[n] for n in (*_SIZES, "vectors") if vars(flags)[n]},
+        overwrite=flags.overwrite,
     )
     print(report)
     if failed:

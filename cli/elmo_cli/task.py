@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli.flags import (
+    TOKENIZERS,
     Flags,
     Parser,
     add_text_flags,
@@ -13,14 +14,14 @@ from elmo_cli.flags import (
     add_vectors_encoding_flag,
     number,
 )
+from elmo_cli.outputs import add_overwrite_flag
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
-_TOKENIZERS = "whitespace", "words", "prose", "characters"
 
 # A setting, its type or its choices, and its help.
 _READING = [
-    ("tokenizer", _TOKENIZERS, "how raw text is split (default: words, or as in training)"),
+    ("tokenizer", TOKENIZERS, "how raw text is split (default: as the training data is split)"),
 ]
 _TRAINING = [
     ("elmo", ("none", "top", "mix"), "no ELMo, its top layer, or a learned mix (default)"),
@@ -74,7 +75,8 @@ def add_flags(parser: Parser) -> None:
     add = action(_evaluate).add_argument
     add("file", metavar="FILE", help="labelled examples")
     add("--report", action="store_true", help="print tables to read, in place of JSON")
-    add = action(_predict).add_argument
+    add_overwrite_flag(predict := action(_predict))
+    add = predict.add_argument
     add("input", nargs="?", default="-", metavar="INPUT", help="raw text (default: standard input)")
     add(
         "output",
@@ -140,9 +142,8 @@ def _evaluate(flags: Flags) -> None:
 def _predict(flags: Flags) -> None:
     """Write a prediction for each record of raw text, under its key."""
     import elmo_tasks
-    from elmo_tasks.results import prediction_format, write_predictions
+    from elmo_tasks.results import PREDICTIONS, prediction_format, write_predictions
     from elmo_tf.errors import InputError
-    from elmo_tf.formats.paths import checked_output
     from elmo_tf.text.lines import check_readable
     from elmo_tf.text.source import peek
 
@@ -152,7 +153,7 @@ def _predict(flags: Flags) -> None:
         # DIR was left out, so the paths are INPUT and OUTPUT.
         flags.folder, flags.input, flags.output = None, flags.folder, flags.input
     if flags.output != "-":
-        checked_output(flags.output, [flags.input])
+        PREDICTIONS.checked(flags.output, [flags.input], flags.overwrite)
     output_format = prediction_format(flags.output, flags.output_format)
     trained: Any
     if flags.server:

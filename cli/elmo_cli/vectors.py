@@ -1,6 +1,7 @@
 """Learn static word vectors from co-occurrence counts, or with word2vec."""
 
 from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number, read_options
+from elmo_cli.outputs import add_overwrite_flag
 
 _OPTIONS = {
     "dim": "a vector's size (default: 100)",
@@ -16,6 +17,7 @@ def add_flags(parser: Parser) -> None:
     add("method", type=str.lower, choices=["counts", "word2vec"], help="counts: PPMI, then SVD")
     add("files", nargs="+", metavar="FILE", help="text, tables, CoNLL or FASTA, plain or gzip")
     add("--output", required=True, metavar="FILE", help="in word2vec's text format; may end in .gz")
+    add_overwrite_flag(parser)
     for name, text in _OPTIONS.items():
         add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help=text)
     add("--skip-gram", action="store_true", help="with word2vec, in place of CBOW; slower")
@@ -27,6 +29,6 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_paper.analysis.static_vectors import train_word_vectors
 
-    names = [*_OPTIONS, "output", "skip_gram", "seed"]
+    names = [*_OPTIONS, "output", "overwrite", "skip_gram", "seed"]
     options = {name: vars(flags)[name] for name in names if vars(flags)[name] is not None}
     train_word_vectors(flags.method, *flags.files, reading=read_options(flags), **options)

@@ -10,8 +10,8 @@ import tensorflow as tf
 import elmo_tf
 from elmo_tf.engine.batch_reader import BatchReader
 from elmo_tf.errors import InputError
+from elmo_tf.formats.earlier_vectors import embedded_vectors
 from elmo_tf.formats.handles import Handle
-from elmo_tf.formats.paths import checked_output
 from elmo_tf.formats.vectors import Embedded, VectorFile
 from elmo_tf.layers.characters import character_ids
 from elmo_tf.presets import published_urls
@@ -47,11 +47,16 @@ class ElmoEmbedder:
         stateful: bool = False,
     ) -> None:
         self.cuda_device = cuda_device
+        self._model_files = options_file, weight_file
         self._device = "CPU:0" if cuda_device < 0 else f"GPU:{cuda_device}"
         self._rows = STATEFUL_ROWS if stateful else None
         with tf.device(self._device):
             self._elmo = elmo_tf.load(
-                options=options_file, weights=weight_file, stateful=stateful, batch_size=self._rows
+                tokenizer="whitespace",
+                options=options_file,
+                weights=weight_file,
+                stateful=stateful,
+                batch_size=self._rows,
             )
 
     def embed_sentence(self, sentence: Sequence[str]) -> np.ndarray:
@@ -91,12 +96,15 @@ class ElmoEmbedder:
         batch_size: int = DEFAULT_BATCH_SIZE,
         forget_sentences: bool = False,
         use_sentence_keys: bool = False,
+        *,
+        overwrite: bool = False,
     ) -> None:
         """Writes the HDF5 file of `elmo-tf embed`, and closes `input_file`."""
         choices = {"all": lambda a: a, "top": lambda a: a[-1], "average": lambda a: a.mean(0)}
         if output_format not in choices:
             raise InputError(f"output_format is 'all', 'top' or 'average', not {output_format!r}.")
-        path = checked_output(output_file_path, [str(getattr(input_file, "name", ""))])
+        inputs = str(getattr(input_file, "name", "")), *self._model_files
+        path = embedded_vectors(self._elmo.dim).checked(output_file_path, inputs, overwrite)
         output = VectorFile(
             str(path), "hdf5", keep_sentences=not forget_sentences, sentence_keys=use_sentence_keys
         )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,19 +20,38 @@ _LOCK, _WORK = ".lock", "work"
 def replacing(target: Path) -> Iterator[Path]:
     """Yields a free path near `target`, and renames it to `target` if the block succeeds.
 
-    A file replaces a file. A folder replaces only an empty folder.
+    A file replaces a file. A folder replaces only an empty folder. Either keeps its mode.
     """
     target = Path(os.path.realpath(target))  # Write through a link, not over it.
     with _naming_failures(target):
         if target.exists() and not (target.is_file() or target.is_dir()):
             raise InputError(f"{target} is a device or a pipe, and cannot be replaced by a file.")
         with scratch_folder(target.parent) as scratch:
+            if target.is_file():  # It may be private, and so must its successor be meanwhile.
+                _set_mode(scratch, 0o700)
             partial = scratch / target.name
             yield partial
             flush_to_disk(partial)
+            if target.exists():
+                _inherit_access(partial, target.stat())
             if partial.is_dir() and target.is_dir():
                 target.rmdir()  # Windows renames nothing onto a folder, even an empty one.
             partial.replace(target)
+
+
+def _inherit_access(path: Path, old: os.stat_result) -> None:
+    if hasattr(os, "chown"):  # Windows has no owners of this kind.
+        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+            with contextlib.suppress(OSError):  # Only root may give a file away.
+                os.chown(path, owner, group)
+    # What one group was allowed must not pass to another.
+    withheld = 0 if path.stat().st_gid == old.st_gid else stat.S_IRWXG
+    _set_mode(path, stat.S_IMODE(old.st_mode) & ~withheld)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with contextlib.suppress(OSError):  # FAT and some network drives give all files one mode.
+        path.chmod(mode)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,16 @@
-"""Where an output may be written: a local path that replaces no input and no part of a model."""
+"""Where an output may be written: a local path that replaces nothing but an earlier output."""
 
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.model_files import is_part_of_model
+
+MAX_FIRST_LINE_BYTES = 2**24
 
 
 def is_url(handle: object) -> bool:
@@ -24,7 +27,7 @@ def local_path(target: str | os.PathLike) -> Path:
 def checked_output(
     path: str | os.PathLike, inputs: Iterable[str | os.PathLike | None] = ()
 ) -> Path:
-    """Refuses a bad place for a file before the work is done, not after.
+    """Refuses a bad place for a file before the work is done: an input, or a part of a model.
 
     Among the inputs, `-` is standard input; `None` and names of no file, such as presets, are
     ignored. A caller that can write to standard output does so without asking here.
@@ -43,9 +46,43 @@ def checked_output(
     # A model's file may itself be a link, to a file that does not look like a model's.
     link = Path(os.path.realpath(target.parent), target.name)
     if any(map(is_part_of_model, {real, link})):
-        harm = "holds a model, or part of one" if real.exists() else "is a name that a model needs"
+        held = "holds a model, or part of one, which is never overwritten"
+        harm = held if real.exists() else "is a name that a model needs"
         raise InputError(f"{path} {harm}. Choose another name or folder for the output.")
     return target
+
+
+class OutputKind(NamedTuple):
+    """What one command writes. `recognises` tells it by a file's contents, never by its name."""
+
+    command: str
+    recognises: Callable[[Path], bool]
+
+    def checked(
+        self,
+        path: str | os.PathLike,
+        inputs: Iterable[str | os.PathLike | None] = (),
+        overwrite: bool = False,
+    ) -> Path:
+        """As `checked_output`, and without `overwrite` it also refuses any file of another kind."""
+        target = checked_output(path, inputs)
+        if target.exists() and target.stat().st_size and not (overwrite or self._wrote(target)):
+            raise InputError(
+                f"{path} exists, and does not look like an earlier output of `{self.command}`. "
+                "Choose another name, or pass --overwrite (in Python, overwrite=True)."
+            )
+        return target
+
+    def _wrote(self, path: Path) -> bool:
+        try:
+            return self.recognises(path)
+        except Exception:  # A stranger's file can make a parser raise anything.
+            return False
+
+
+def first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline(MAX_FIRST_LINE_BYTES)
 
 
 def _is_same_file(source: str | os.PathLike, target: Path) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 
 from elmo_tf.errors import InputError
 from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.paths import local_path
+from elmo_tf.formats.paths import first_line, local_path
 from elmo_tf.text.sentences import chunks
 
 Row = Sequence[Any]
@@ -85,6 +85,27 @@ def write_table(rows: Iterable[Row], columns: Columns, path: str, table_format: 
         write_row([name for column in columns.items() for name in _flat_names(*column)])
         for row in rows:
             write_row([cell for value in row for cell in _flat_cells(value)])
+
+
+def written_columns(path: Path) -> str:
+    """The columns' names with spaces between, or "" if `write_table` would not write them so.
+
+    A table that pandas or a spreadsheet saved again may hold someone's work.
+    """
+    if (line := first_line(path)).startswith(b"PAR1"):
+        import pyarrow.parquet
+
+        with path.open("rb") as file:
+            table = pyarrow.parquet.ParquetFile(file)
+            is_compressed = table.num_row_groups and (
+                table.metadata.row_group(0).column(0).compression != "UNCOMPRESSED"
+            )
+            names = [] if is_compressed or table.schema_arrow.metadata else table.schema_arrow.names
+    elif line.endswith(b"\r\n"):
+        names = []
+    else:
+        names = next(csv.reader([line.decode()], delimiter="\t" if b"key\t" in line[:4] else ","))
+    return " ".join(name.replace(" ", "_") for name in names)
 
 
 def _flat_names(name: str, kind: type | tuple[int, ...]) -> list[str]:

@@ -24,6 +24,8 @@ POOLED_FORMATS = *TABLE_FORMATS, "npy"  # They have one row for each sentence.
 FORMATS = "hdf5", "npz", "jsonl", *POOLED_FORMATS
 SENTENCE_INDEX = "sentence_to_index"
 MAX_NPZ_NAME_BYTES = 65_000  # Zip gives a name's length 16 bits.
+# Marks that tell our files from NumPy's own, and that no reader of the arrays sees.
+NPZ_COMMENT, NPY_HEADER_BYTES = b"elmo-tf embed", 256
 
 
 class Embedded(NamedTuple):
@@ -42,6 +44,7 @@ class VectorFile:
     keep_sentences: bool = True
     sentence_keys: bool = False
     with_offsets: bool = False
+    from_fasta: bool = False
 
     def __post_init__(self) -> None:
         if self.format is None:
@@ -56,6 +59,11 @@ class VectorFile:
             )
         if self.format == "npy" and (self.sentence_keys or self.with_offsets):
             raise InputError("A .npy matrix holds neither keys nor offsets. Write .parquet.")
+        if self.sentence_keys and not self.keep_sentences:
+            raise InputError(
+                "--use-sentence-keys would store the text that --forget-sentences leaves out. "
+                "Keep one or the other."
+            )
 
     @property
     def format(self) -> str | None:
@@ -91,11 +99,12 @@ class VectorFile:
         write_table(map(row, results), columns | {"vector": shape}, self.path, str(self.format))
 
     def _write_hdf5(self, results: Iterable[Embedded], path: Path) -> None:
-        index, with_index = {}, self.keep_sentences and not self.sentence_keys
+        # Whoever shares pooled vectors would not expect the text in them, and would not see it.
+        index, with_index = {}, self.keep_sentences and not (self.sentence_keys or self.pooled)
         with new_file(path) as file:
 
             def is_taken(name: str) -> bool:
-                return name in file or (with_index and name == SENTENCE_INDEX)
+                return name in file or (not self.sentence_keys and name == SENTENCE_INDEX)
 
             for name, (record, array, _) in self._named(results, is_taken):
                 file[name] = array
@@ -112,6 +121,7 @@ class VectorFile:
             return not taken.isdisjoint([name, f"{name}.npy", name.removesuffix(".npy")])
 
         with zipfile.ZipFile(path, "w") as archive:
+            archive.comment = NPZ_COMMENT
             for name, (record, array, _) in self._named(results, is_taken):
                 if len(name.encode()) > MAX_NPZ_NAME_BYTES:
                     raise InputError(
@@ -125,7 +135,9 @@ class VectorFile:
     def _named(
         self, results: Iterable[Embedded], is_taken: Callable[[str], bool]
     ) -> Iterator[tuple[str, Embedded]]:
-        return (_named_by_sentence if self.sentence_keys else _named_by_key)(results, is_taken)
+        if self.sentence_keys:
+            return _named_by_sentence(results, is_taken)
+        return _named_by_key(results, is_taken, self.from_fasta)
 
 
 def _escaped(name: str) -> str:
@@ -144,13 +156,14 @@ def _named_by_sentence(
 
 
 def _named_by_key(
-    results: Iterable[Embedded], is_taken: Callable[[str], bool]
+    results: Iterable[Embedded], is_taken: Callable[[str], bool], from_fasta: bool
 ) -> Iterator[tuple[str, Embedded]]:
     """Every result gets a name of its own. One warning tells of the keys that had to change."""
     repeats: Counter[str] = Counter()
     changed, first_change = 0, ""
     for result in results:
         key = result.record.key + (":{}-{}".format(*result.offsets) if result.offsets else "")
+        key = key.replace("/", "_") if from_fasta else key  # As tools for proteins name them.
         name = wanted = _escaped(key)
         while not name or is_taken(name):
             repeats[wanted] += 1
@@ -169,12 +182,15 @@ def _named_by_key(
 
 
 def _write_matrix(results: Iterable[Embedded], path: Path, row_shape: tuple[int, ...]) -> None:
-    """NumPy pads a header so that it can be written again, in place, with more rows."""
+    """The header is padded, so that it can be written again, in place, with more rows."""
 
     def write_header(rows: int) -> None:
         file.seek(0)
         header = {"descr": "<f4", "fortran_order": False, "shape": (rows, *row_shape)}
-        np.lib.format.write_array_header_1_0(file, header)
+        magic = np.lib.format.magic(1, 0)
+        size = NPY_HEADER_BYTES - len(magic) - 2
+        text = "{" + "".join(f"{key!r}: {value!r}, " for key, value in header.items()) + "}"
+        file.write(magic + size.to_bytes(2, "little") + f"{text:<{size - 1}}\n".encode())
 
     with path.open("wb") as file:
         write_header(rows := 0)

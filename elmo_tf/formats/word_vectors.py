@@ -12,7 +12,7 @@ from xopen import xopen
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import Handle
-from elmo_tf.formats.paths import local_path
+from elmo_tf.formats.paths import MAX_FIRST_LINE_BYTES, OutputKind, local_path
 from elmo_tf.formats.vector_archives import holds_only_vectors, is_archive, vector_lines
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
@@ -93,7 +93,9 @@ def read_word_vectors(
     `path` may be a zip or tar archive of one such file, or `archive.zip/file.txt`.
     """
     check_count("max_words", 1 if max_words is None else max_words)
-    promised, dim, lines = _read_header(vector_lines(path, encoding), path)
+    promised, dim, lines = _read_header(
+        vector_lines(path, encoding, to_end=max_words is None), path
+    )
     words: dict[str, None] = {}
     table = bytearray()  # It grows in place, where joining arrays would double the memory.
     rows_read = 0
@@ -196,3 +198,18 @@ def write_word_vectors(vectors: WordVectors, path: Handle) -> None:
         file.write(f"{len(vectors.words)} {vectors.dim}\n".encode())
         for word, vector in zip(vectors.words, vectors.matrix, strict=True):
             file.write((row_format % (_as_one_field(word), *vector.tolist())).encode())
+
+
+def _has_our_digits(path: Path) -> bool:
+    """GloVe writes no header. Others end a row in a space, pad with zeros or round otherwise."""
+    with xopen(path, "rb", threads=0) as file:
+        header, *rows = (file.readline(MAX_FIRST_LINE_BYTES).decode() for _ in range(100))
+    numbers = [number for row in rows for number in row.removesuffix("\n").split(" ")[1:]]
+    return (
+        bool(_HEADER.fullmatch(header.removesuffix("\n")))
+        and all(number == f"{float(number):.6g}" for number in numbers)
+        and any(number != f"{float(number):.5g}" for number in numbers)
+    )
+
+
+WORD_VECTORS = OutputKind("vectors", _has_our_digits)

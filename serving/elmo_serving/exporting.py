@@ -5,6 +5,7 @@ import os
 import tarfile
 import tempfile
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ def export(
     max_tokens: int | None = None,
     mix: int = 0,
     archive: bool | str | os.PathLike = False,
+    overwrite: bool = False,
 ) -> Path:
     """Writes the SavedModel `base_dir/<next version>/`, or an ONNX file, and returns its path.
 
@@ -53,9 +55,12 @@ def export(
         mix: Which of an `Elmo` layer's mixes to export.
         archive: Also write the tar that a Hub server hands out: to this path or, for `True`, to
             `base_dir/<version>.tar.gz`.
+        overwrite: Let the ONNX file or the archive replace a file. A version, an input or a model
+            that `elmo_tf.load` opens is never replaced.
     """
     base = local_path(base_dir)
-    if base.suffix.lower() == ".onnx" and not base.is_dir():
+    check_new_files(base, archive, [model] if isinstance(model, Handle) else [], overwrite)
+    if _names_onnx_file(base):
         given = {"tokenizer": tokenizer, "raw_text": raw_text, "max_tokens": max_tokens}
         _refuse(given | {"archive": archive}, "An ONNX file is one file that takes character ids")
         return _export_onnx(model, base, precision, mix)
@@ -67,9 +72,6 @@ def export(
     chosen = checked_tokenizer(tokenizer) if tokenizer else None
     if max_tokens is not None:
         check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
-    if not isinstance(archive, bool):
-        _check_is_new(archive)
-        checked_output(archive)
     checked_base_dir(base)
     if (whole := _keras_model(model)) is not None:
         from elmo_serving.keras_export import export_keras_model
@@ -110,7 +112,6 @@ def _export_onnx(model: Any, path: Path, precision: str, mix: int) -> Path:
 
     if precision not in ENGINES["onnx"]:
         raise InputError(f"An ONNX file is float32 or int8, not {precision!r}.")
-    _check_is_new(checked_output(path))
     if (whole := _keras_model(model)) is not None:
         from elmo_tf.formats.keras_file import only_elmo_layer
 
@@ -127,9 +128,24 @@ def _refuse(options: dict[str, Any], reason: str) -> None:
         raise InputError(f"{reason}, so {name} does not apply. Leave it out.")
 
 
-def _check_is_new(path: str | os.PathLike) -> None:
-    if local_path(path).exists():
-        raise InputError(f"{path} exists, and an export is never overwritten.")
+def _names_onnx_file(base: Path) -> bool:
+    return base.suffix.lower() == ".onnx" and not base.is_dir()
+
+
+def check_new_files(
+    base_dir: Handle, archive: bool | Handle, inputs: Iterable[Handle | None], overwrite: bool
+) -> None:
+    """An earlier export is kept like any other file, as it may be a model's only copy."""
+    path = base_dir if _names_onnx_file(local_path(base_dir)) else archive
+    if isinstance(path, bool):
+        return
+    if local_path(path).is_dir():
+        raise InputError(f"{path} is a folder, which is never overwritten. Name a file.")
+    if checked_output(path, inputs).exists() and not overwrite:
+        raise InputError(
+            f"{path} exists, and is never overwritten by an export unless you pass --overwrite "
+            "(in Python, overwrite=True)."
+        )
 
 
 def _keras_model(model: Any) -> "keras.Model | None":

@@ -1,20 +1,43 @@
 """Predictions as JSON lines or a table, and scores as a report."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from elmo_tf.errors import InputError
+from elmo_tf.formats.paths import OutputKind, first_line
 from elmo_tf.formats.tables import (
     TABLE_FORMATS,
     format_by_name,
     spreadsheet_writer,
     text_output,
     write_table,
+    written_columns,
 )
 
 _UNWRITTEN_SUFFIXES = ".xlsx", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zip"
+# The fields that each task has ever written. Its model knows today's, but imports TensorFlow.
+_FIELDS = {
+    "key tokens tags spans",
+    "key label probability probabilities tokens",
+    "key label probability tokens",  # From a server with an early export.
+    "key label probability probabilities premise hypothesis",
+    "key id answer start end",
+    "key tokens frames",
+    "key tokens clusters",
+}
+
+
+def _holds_predictions(path: Path) -> bool:
+    if (line := first_line(path)).startswith(b"{"):
+        fields = json.loads(line)
+        return " ".join(fields) in _FIELDS and f"{_as_json(fields)}\n".encode() == line
+    return re.sub(r"( probability_\S*)+", " probabilities", written_columns(path)) in _FIELDS
+
+
+PREDICTIONS = OutputKind("task predict", _holds_predictions)
 
 
 def prediction_format(path: str, asked: str | None) -> str:

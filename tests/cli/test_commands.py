@@ -81,7 +81,8 @@ def test_pipes_carry_results_and_nothing_else(standard):
 def test_a_failed_run_leaves_the_old_output(cli, tmp_path, output):
     (tmp_path / "in.txt").write_bytes(b"a\n" * 1500 + b"caf\xe9\n")
     (tmp_path / output).write_text("old")
-    assert "line 1501" in cli("embed", tmp_path / "in.txt", tmp_path / output, *MODEL, status=1).err
+    command = "embed", tmp_path / "in.txt", tmp_path / output, *MODEL, "--overwrite"
+    assert "line 1501" in cli(*command, status=1).err
     assert (tmp_path / output).read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 2
 
@@ -112,7 +113,7 @@ def test_the_output_never_replaces_a_model(cli, text):
 
 def test_an_interrupted_run_leaves_the_old_output(tmp_path):
     (tmp_path / "out.hdf5").write_text("old")
-    command = [*COMMAND, "embed", "-", tmp_path / "out.hdf5", *MODEL]
+    command = [*COMMAND, "embed", "-", tmp_path / "out.hdf5", *MODEL, "--overwrite"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         while not list(tmp_path.glob(".*")) and process.poll() is None:
             time.sleep(0.1)

@@ -16,8 +16,9 @@ from scipy import stats
 
 from elmo_cli.main import build_parser
 from elmo_cli.task import TASKS
+from elmo_paper.reproduce import runner
 from elmo_paper.reproduce.data_folder import DATA_SETS, Data, find_data
-from elmo_paper.reproduce.experiments import ExperimentGrid, selected
+from elmo_paper.reproduce.experiments import COMMANDS, Experiment, ExperimentGrid, selected
 from elmo_paper.reproduce.report import sections_of, write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
 from elmo_paper.reproduce.significance import welch_test
@@ -200,3 +201,44 @@ def test_squad_is_split_by_article_and_an_unclear_folder_is_refused(tmp_path):
     (tmp_path / "squad" / "Dev-v2.0.json").touch()
     with pytest.raises(InputError, match="could be dev"):
         find_data(tmp_path, tmp_path / "scratch", 1)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_folder_that_merely_has_results_is_left_alone(cli, tmp_path):
+    for name in "results/table.csv", "cache/mine.bin", "report.html":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    before = files_in(tmp_path)
+    for flags in [], ["--overwrite"]:
+        assert "holds other files" in cli.fails("reproduce", "data", "--output", tmp_path, *flags)
+    assert files_in(tmp_path) == before
+
+
+def test_a_users_files_in_a_reproduction_survive_it(cli, tmp_path, monkeypatch):
+    data, output = tmp_path / "data", tmp_path / "out"
+    (data / "tagging").mkdir(parents=True)
+    for split in "train", "dev", "test":
+        made_up.write("tagging", data / "tagging" / split, 4, 0)
+    monkeypatch.setattr(runner, "_run_stage", lambda *_: iter([]))  # Training is tested above.
+    command = "reproduce", data, "--output", output
+    cli(*command)
+    own = ["cache/0123456789abcdef0123.hdf5", "cache/.0123456789abcdef0123.lock"]
+    for name in [*own, "cache/mine.hdf5", "models/tagging.elmo.0/notes.txt"]:
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        (output / name).write_text("mine")
+    cli(*command)
+    assert [path.name for path in (output / "cache").iterdir()] == ["mine.hdf5"]
+
+    (output / "report.html").write_text("mine")
+    assert "--overwrite" in cli.fails(*command)
+    cli(*command, "--overwrite")
+    assert "ELMo, reproduced" in (output / "report.html").read_text("utf-8")
+
+    model = output / "models" / "tagging.elmo.0"
+    monkeypatch.setitem(COMMANDS, Path.mkdir, "mkdir {}")
+    monkeypatch.setattr(Experiment, "output", model)
+    assert runner._run(Experiment("again", Path.mkdir, [model], {}), output, overwrite=False)
+    assert list(files_in(output / "models").values()) == [b"mine"]

@@ -13,7 +13,6 @@ import numpy as np
 from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.handles import Handle
-from elmo_tf.formats.paths import checked_output
 from elmo_tf.formats.word_vectors import WordVectors, read_word_vectors
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
@@ -44,6 +43,7 @@ def find_neighbours(
     word: str,
     sentence: str | None = None,
     picture: Handle | None = None,
+    overwrite: bool = False,
     model: Model = None,
     vectors: Handle | None = None,
     tokenizer: Tokenizer | None = None,
@@ -61,9 +61,15 @@ def find_neighbours(
     if picture:
         # Only a picture needs the extra `paper`.
         from elmo_paper.analysis.sense_clusters import cluster_senses
-        from elmo_paper.analysis.sense_picture import draw_senses, picture_format, save_picture
+        from elmo_paper.analysis.sense_picture import (
+            PICTURE,
+            draw_senses,
+            picture_format,
+            save_picture,
+        )
 
-        picture_format(target := checked_output(picture, [*files, vectors]))
+        inputs = *files, vectors, model if isinstance(model, Handle) else None
+        picture_format(target := PICTURE.checked(picture, inputs, overwrite))
     encoder: Any = open_encoder(model)
     check_count("k", count, MAX_NEIGHBOURS)
     layer_indices(layer, encoder.num_layers)

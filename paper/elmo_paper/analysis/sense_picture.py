@@ -1,6 +1,8 @@
 """Draws what `cluster_senses` found."""
 
+import re
 import warnings
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,18 @@ from matplotlib import font_manager, patheffects
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 
 from elmo_paper.analysis.neighbours import Use, excerpt, printable
 from elmo_paper.analysis.sense_clusters import Senses
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.paths import OutputKind
 
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b88600", "#3d9bd1", "#6a3d9a", "#555555"
 _MARKERS = "os^DvPX<"  # For readers who cannot tell the colours apart.
 _CJK_FONTS = "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei"
+_TITLE_END, _CREATOR = "clustered by their vectors", "elmo-tf neighbours"
 
 
 def draw_senses(senses: Senses) -> Figure:
@@ -34,9 +39,7 @@ def draw_senses(senses: Senses) -> Figure:
     )
     plot.set_axis_off()
     legend.set_axis_off()
-    title = (
-        f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, clustered by their vectors"
-    )
+    title = f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, {_TITLE_END}"
     figure.text(0.03, 0.93, title, size=14, weight="bold", **plain)
     halo = [patheffects.withStroke(linewidth=4, foreground="white")]
     for index, label in enumerate(senses["labels"]):
@@ -74,7 +77,40 @@ def picture_format(path: Path) -> str:
 def save_picture(figure: Figure, path: Path) -> None:
     with replacing(path) as partial, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")  # matplotlib warns of each missing glyph.
-        figure.savefig(partial, format=picture_format(path), bbox_inches="tight")
+        figure.savefig(
+            partial,
+            format=picture_format(path),
+            bbox_inches="tight",
+            metadata={"Creator": _CREATOR},
+        )
     if any("missing from font" in str(warning.message) for warning in caught):
         advice = f"For Chinese, Japanese and Korean, install {_CJK_FONTS[0]}."
         warnings.warn(f"Some characters in {path} have no font. {advice}", ElmoWarning, 2)
+
+
+def _is_picture_of_senses(path: Path) -> bool:
+    """Early pictures name no creator. They are known by their title or, as pixels, their layout."""
+    with path.open("rb") as file:
+        content = file.read(2**22)
+    if content.startswith(b"\x89PNG"):
+        with Image.open(path) as image:
+            return (
+                image.info.get("Creator") == _CREATOR
+                or (
+                    image.info["Software"].startswith("Matplotlib")
+                    and round(image.info["dpi"][0]) == 150
+                    and image.width >= 1485
+                    and image.height in (727, 862, 997, 1132)  # For up to five clusters, and more.
+                    and bytes.fromhex(_COLOURS[0][1:]) in image.tobytes()
+                )
+            )
+    # A document that includes a picture has its title too, but does not begin as matplotlib's do.
+    if content.startswith(b"%PDF-1.4\n%\xac\xdc \xab\xba\n") and b"/Count 1 " in content:
+        page = zlib.decompressobj().decompress(content.partition(b"stream\n")[2], 2**24)
+        content += b"".join(re.findall(rb"\(([^()]*)\)", page))
+    elif not re.match(rb"<\?xml .*\n<!DOCTYPE svg ", content):
+        return False
+    return _CREATOR.encode() in content or _TITLE_END.encode() in content
+
+
+PICTURE = OutputKind("neighbours", _is_picture_of_senses)

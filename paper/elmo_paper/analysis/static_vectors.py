@@ -13,8 +13,12 @@ from sklearn.utils.extmath import randomized_svd
 from elmo_paper.analysis import frequent_words
 from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import Handle
-from elmo_tf.formats.paths import checked_output
-from elmo_tf.formats.word_vectors import MODEL_SUFFIXES, WordVectors, write_word_vectors
+from elmo_tf.formats.word_vectors import (
+    MODEL_SUFFIXES,
+    WORD_VECTORS,
+    WordVectors,
+    write_word_vectors,
+)
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentences import check_count, chunks
 from elmo_tf.text.text_files import TextFiles
@@ -33,6 +37,7 @@ def train_word_vectors(
     method: str,
     *files: Handle,
     output: Handle,
+    overwrite: bool = False,
     reading: ReadOptions | None = None,
     dim: int = 100,
     window: int = 5,
@@ -43,7 +48,7 @@ def train_word_vectors(
     seed: int = 0,
 ) -> None:
     """Does what `elmo-tf vectors` does. The method is `"counts"` or `"word2vec"`."""
-    target = checked_output(output, files)
+    target = WORD_VECTORS.checked(output, files, overwrite)
     if target.name.lower().endswith(MODEL_SUFFIXES):
         raise InputError(f"{target} would be taken for a model. End its name in .txt or .txt.gz.")
     if method == "counts" and (epochs or skip_gram):

@@ -28,6 +28,7 @@ DATA_SETS = {
 }
 SPLITS = {"train": "train|semcor", "dev": "dev|development|valid|testa", "test": "test|testb|all"}
 HELD_OUT_TOKENS = 50_000
+DIGESTS = "digests.json"
 
 Splits = dict[str, Path]
 
@@ -40,13 +41,16 @@ class Data:
 
 
 def find_data(folder: Path, scratch: Path, short_tokens: int) -> Data:
+    if not (scratch / DIGESTS).exists():  # First, as it marks the folder as a reproduction's.
+        with replacing(scratch / DIGESTS) as partial:
+            write_json({}, partial)
     found = {}
     for use, name in DATA_SETS.items():
         if own := next((folder / n for n in (use, name) if (folder / n).is_dir()), None):
             found[use] = _splits(own, use, scratch)
     if not found:
         raise InputError(f"{folder} has none of the folders {', '.join(DATA_SETS)}.")
-    _check_unchanged(found, scratch / "digests.json")
+    _check_unchanged(found, scratch / DIGESTS)
     text = found.pop("corpus", None)
     if text is None:
         return Data(found, [], {})
@@ -83,7 +87,7 @@ def _splits(folder: Path, use: str, scratch: Path) -> Splits:
 
 def _check_unchanged(found: dict[str, Splits], record: Path) -> None:
     """Results from different data must not end up in one report."""
-    digests = read_json(record) if record.exists() else {}
+    digests = read_json(record)
     for path in (path for splits in found.values() for path in splits.values()):
         files = filter(Path.is_file, [path, *sorted(path.rglob("*"))])
         digest = hashlib.sha256("".join(map(pooch.file_hash, map(str, files))).encode()).hexdigest()

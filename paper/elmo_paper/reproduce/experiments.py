@@ -14,6 +14,7 @@ from elmo_paper.analysis.sense_probe import probe_senses
 from elmo_paper.analysis.static_vectors import train_word_vectors
 from elmo_paper.reproduce import language_models
 from elmo_paper.reproduce.data_folder import Data
+from elmo_paper.reproduce.output_folder import CACHE
 from elmo_tasks.kinds import KINDS
 from elmo_tf.errors import InputError
 
@@ -42,8 +43,10 @@ class Experiment:
     arguments: list[Any]
     options: dict[str, Any]  # Each keyword is the command's flag of the same name.
 
-    def run(self) -> dict[str, Any]:
-        return self.function(*self.arguments, **self.options) or {}
+    def run(self, overwrite: bool = False) -> dict[str, Any]:
+        writes_a_file = self.function in (train_word_vectors, find_neighbours)
+        options = self.options | ({"overwrite": overwrite} if writes_a_file else {})
+        return self.function(*self.arguments, **options) or {}
 
     @property
     def command(self) -> str:
@@ -153,7 +156,7 @@ class ExperimentGrid:
         name = f"{task}.{condition}.{seed}"
         options = self.task_options | options
         if options.get("elmo") != "none":
-            options = {"model": self.model, **options, "cache": self.folder / "cache"}
+            options = {"model": self.model, **options, "cache": self.folder / CACHE}
         options = {**self.data.labelled[task], **options, "seed": seed, "output": self._path(name)}
         return Experiment(name, elmo_tasks.train, [task], options)
 

@@ -12,6 +12,7 @@ from elmo_paper.reproduce.results import Result, read_results
 from elmo_paper.reproduce.section import Section
 from elmo_paper.reproduce.significance import CONFIDENCE
 from elmo_tf.formats.atomic import replacing
+from elmo_tf.formats.paths import OutputKind
 
 _SECTIONS = (
     task_sections.six_tasks,
@@ -33,8 +34,16 @@ def sections_of(results: dict[str, Result]) -> list[Section]:
     return sections
 
 
-def write_report(folder: Path) -> Path:
-    results, target = read_results(folder), folder / "report.html"
+def checked_report(folder: Path, overwrite: bool) -> Path:
+    def is_report(path: Path) -> bool:
+        page = path.read_text("utf-8")
+        return "<title>ELMo, reproduced</title>" in page and '<h2 id="results">' in page
+
+    return OutputKind("reproduce", is_report).checked(folder / "report.html", (), overwrite)
+
+
+def write_report(folder: Path, overwrite: bool = False) -> Path:
+    results, target = read_results(folder), checked_report(folder, overwrite)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

@@ -2,7 +2,6 @@
 
 import contextlib
 import multiprocessing
-import shutil
 import sys
 import time
 import traceback
@@ -14,7 +13,8 @@ from typing import Any
 
 from elmo_paper.reproduce.data_folder import find_data
 from elmo_paper.reproduce.experiments import Experiment, ExperimentGrid, Stage, selected
-from elmo_paper.reproduce.report import write_report
+from elmo_paper.reproduce.output_folder import DATA, check_is_own, remove_cached_layers, set_aside
+from elmo_paper.reproduce.report import checked_report, write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
 from elmo_paper.reproduce.worker import start_worker
 from elmo_tf.errors import ElmoError, InputError
@@ -37,29 +37,29 @@ def reproduce(
     only: list[str] | None,
     lm_tokens: int,
     task_options: dict[str, Any],
+    overwrite: bool = False,
 ) -> tuple[Path, list[Path]]:
     """Does what `elmo-tf reproduce` does. Returns the report, and the logs of runs that failed."""
     folder, failed = local_path(output), []
-    # Unfinished runs are deleted, so the folder must be ours and no one else at work in it.
-    if any(folder.glob("[!.]*")) and not (folder / "results").is_dir():
-        raise InputError(f"{folder} holds other files. Choose a new folder.")
+    check_is_own(folder)
+    checked_report(folder, overwrite)
     with sole_writer(folder):
         for name in ("results", "logs"):
             (folder / name).mkdir(exist_ok=True)
-        found, ablated = find_data(data, folder / "data", lm_tokens), list(dict.fromkeys(ablate))
+        found, ablated = find_data(data, folder / DATA, lm_tokens), list(dict.fromkeys(ablate))
         grid = ExperimentGrid(found, folder, model, seeds, ablated, task_options)
         stages = _unfinished(selected(grid.stages(), only or ["*"]), folder)
         total = sum(len(stage.experiments) for stage in stages)
         if total and model and not holds_word_vectors(model):
             open_model(model, shapes_only=True)  # Or each run would fail on its own.
-        outcomes = (outcome for stage in stages for outcome in _run_stage(stage, folder, jobs))
+        outcomes = (one for stage in stages for one in _run_stage(stage, folder, jobs, overwrite))
         with contextlib.closing(outcomes):
             for count, (name, succeeded) in enumerate(outcomes, 1):
                 print(f"{count}/{total} {name}{'' if succeeded else ' failed'}", file=sys.stderr)
                 failed += [] if succeeded else [_log_path(folder, name)]
-        report = write_report(folder)
+        report = write_report(folder, overwrite)
         if not failed and not only:
-            shutil.rmtree(folder / "cache", ignore_errors=True)
+            remove_cached_layers(folder)
     return report, failed
 
 
@@ -75,7 +75,9 @@ def _unfinished(stages: list[Stage], folder: Path) -> list[Stage]:
     return [Stage([e for e in s.experiments if e.name not in done], s.timed) for s in stages]
 
 
-def _run_stage(stage: Stage, folder: Path, jobs: int) -> Iterator[tuple[str, bool]]:
+def _run_stage(
+    stage: Stage, folder: Path, jobs: int, overwrite: bool
+) -> Iterator[tuple[str, bool]]:
     """Yields each experiment's name as it ends, and whether it succeeded."""
     workers = 1 if stage.timed else jobs
     spawn, log = multiprocessing.get_context("spawn"), _log_path(folder, "tensorflow")
@@ -83,7 +85,7 @@ def _run_stage(stage: Stage, folder: Path, jobs: int) -> Iterator[tuple[str, boo
     for start in range(0, len(stage.experiments), at_once):
         with ProcessPoolExecutor(workers, spawn, start_worker, (workers, log)) as pool:
             part = stage.experiments[start : start + at_once]
-            names = {pool.submit(_run, one, folder): one.name for one in part}
+            names = {pool.submit(_run, one, folder, overwrite): one.name for one in part}
             try:
                 yield from ((names[future], future.result()) for future in as_completed(names))
             except BrokenProcessPool:
@@ -94,9 +96,9 @@ def _run_stage(stage: Stage, folder: Path, jobs: int) -> Iterator[tuple[str, boo
                 raise
 
 
-def _run(experiment: Experiment, folder: Path) -> bool:
-    if experiment.output and experiment.output.is_dir():
-        shutil.rmtree(experiment.output)
+def _run(experiment: Experiment, folder: Path, overwrite: bool) -> bool:
+    if experiment.output:
+        set_aside(experiment.output)
     start = time.monotonic()
     with (
         _log_path(folder, experiment.name).open("w", 1, "utf-8") as log,
@@ -104,7 +106,7 @@ def _run(experiment: Experiment, folder: Path) -> bool:
         contextlib.redirect_stdout(log),
     ):
         try:
-            output = experiment.run()
+            output = experiment.run(overwrite)
         except Exception as error:  # The other experiments are still worth running.
             print(error if isinstance(error, ElmoError | OSError) else traceback.format_exc())
             return False
