@@ -102,7 +102,7 @@ class _StrictHeader(tarfile.TarInfo):
 
 def _tar_members(archive: Path, source: object) -> Generator[Member, None, None]:
     size = 0
-    with tarfile.open(archive, tarinfo=_StrictHeader) as tar:
+    with _opened(archive) as file, tarfile.open(fileobj=file, tarinfo=_StrictHeader) as tar:
         for count, entry in enumerate(tar, 1):
             size += entry.size
             _check_size(count, size, source)
@@ -114,6 +114,13 @@ def _tar_members(archive: Path, source: object) -> Generator[Member, None, None]
             _check_size(0, size, source)
             if padding.count(0) < len(padding):
                 raise tarfile.ReadError("the zeros were a wiped header, not the end")
+
+
+def _opened(archive: Path) -> IO[bytes]:
+    """Unless it is told the format, `lzma` takes the zeros after bsdtar's xz for a cut stream."""
+    with archive.open("rb") as file:
+        is_xz = file.read(6) == b"\xfd7zXZ\0"
+    return lzma.LZMAFile(archive, format=lzma.FORMAT_XZ) if is_xz else archive.open("rb")
 
 
 def _zip_members(archive: Path, source: object) -> Generator[Member, None, None]:

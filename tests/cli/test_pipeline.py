@@ -21,10 +21,11 @@ from elmo_tf.formats.handles import open_model
 from elmo_tf.integrations.beam_pipeline import beam_options, job, model_source, shards
 from elmo_tf.integrations.beam_pipeline.local_workers import shares_of
 from tests.bucket import Bucket
-from tests.support import STANDARD, assert_close
+from tests.support import DATA, STANDARD, assert_close
 
 IN_PROCESS = "--runner", "DirectRunner"
 TINY = "--model", STANDARD, "--shard-tokens", 6
+MANYLANGS = DATA / "manylangs" / "words-and-characters" / "model"
 TEXTS = ["the bank rose", 'a "river" ,\nbank', "", "café au lait", "one", "two more words here"]
 ROWS = [{"id": f"{number % 5:03}", "text": text} for number, text in enumerate(TEXTS)]
 
@@ -221,6 +222,84 @@ def test_a_folder_never_mixes_two_jobs(cli, pipeline):
     with sole_writer(Path("out")):
         assert "Another process is writing" in pipeline("a.txt", "out", status=1)
     assert written_at() == before and Path("out/_SUCCESS").exists()
+
+
+def swap_two_characters(model):
+    path = Path(model, "char.dic")
+    path.write_bytes(path.read_bytes().replace(b"b\t1\no\t2\n", b"o\t1\nb\t2\n"))
+
+
+def test_other_dictionaries_at_the_same_path_are_another_model(cli):
+    shutil.copytree(MANYLANGS, "model")
+    command = "pipeline", "a.txt", "out", "--model", "model", "--engine", "onnx", *IN_PROCESS
+    cli(*command)
+    swap_two_characters("model")
+    assert "`model` was" in cli.fails(*command)
+
+
+def test_a_worker_refuses_a_model_that_changed_while_the_job_ran(cli, monkeypatch):
+    def cut_and_change(*arguments):
+        swap_two_characters("model")
+        return shards.cut_file(*arguments)
+
+    shutil.copytree(MANYLANGS, "model")
+    command = "pipeline", "a.txt", "out", "--model", "model", "--engine", "onnx", *IN_PROCESS
+    with monkeypatch.context() as patched:
+        patched.setattr(job, "cut_file", cut_and_change)
+        assert "A worker finds another model" in cli(*command, status=1).err
+    assert not written_at()
+    shutil.copy(MANYLANGS / "char.dic", "model")
+    assert "Wrote 3 sentences" in cli(*command).err
+
+
+@pytest.fixture
+def unfinished(cli):
+    """Runs the command among folders of format 1 that were stopped after two shards of four."""
+    shutil.copytree(DATA / "released" / "pipeline-1-unfinished", ".", dirs_exist_ok=True)
+    flags = "--shard-tokens", 5, "--engine", "onnx", *IN_PROCESS
+    return lambda *arguments, status=0: cli("pipeline", *arguments, *flags, status=status).err
+
+
+def test_a_folder_of_format_1_goes_on_with_the_tokenizer_that_it_began_with(unfinished):
+    command = "in.txt", "bundled", "--pooled"
+    assert "was whitespace, not auto" in unfinished(*command, "--tokenizer", "auto", status=1)
+    assert "`model` was" in unfinished(*command, "--model", STANDARD, status=1)
+    assert "4 shards (2 from an earlier run)" in unfinished(*command)
+    assert "4 shards (4 from an earlier run)" in unfinished(*command)
+    unfinished("in.txt", "out", "--pooled", "--tokenizer", "whitespace")
+    assert_same_rows(rows_of("bundled"), rows_of())
+    assert "was whitespace, not auto" in unfinished("in.txt", "out", "--pooled", status=1)
+
+
+def test_a_folder_of_format_1_keeps_no_shard_that_other_rules_split(unfinished):
+    shutil.copytree(MANYLANGS, "model")
+    flags = "--split-sentences", "--tokenizer", "prose", "--model", "model"
+    unfinished("documents.txt", "manylangs", *flags)
+    unfinished("documents.txt", "out", *flags)
+    assert_same_rows(rows_of("manylangs"), rows_of(), "vectors")
+    swap_two_characters("model")
+    assert "`model` was" in unfinished("documents.txt", "manylangs", *flags, status=1)
+
+
+def test_only_what_a_job_wrote_is_removed(pipeline):
+    pipeline("a.txt", "out")
+    Path("out/_work").mkdir()
+    mine = [Path("out", name) for name in ("notes.txt", ".upload-notes", "_work/notes.json")]
+    for path in [*mine, left_over := Path("out", f".upload-{'0' * 32}")]:
+        path.write_text("mine")
+    Path("a.txt").write_text("another line\n")
+    pipeline("a.txt", "out")
+    assert [path.read_text() for path in mine] == ["mine"] * 3 and not left_over.exists()
+    assert os.listdir("out/_work") == ["notes.json"]
+
+
+def test_another_programs_settings_do_not_make_a_folder_ours(pipeline):
+    Path("out").mkdir()
+    files = [Path("out/_settings.json"), Path("out/_summary.json")]
+    for path in files:
+        path.write_text('{"model": "mine"}')
+    assert "is not a pipeline's" in pipeline("a.txt", "out", status=1)
+    assert [path.read_text() for path in files] == ['{"model": "mine"}'] * 2
 
 
 @pytest.mark.parametrize(

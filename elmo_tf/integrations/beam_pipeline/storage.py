@@ -88,6 +88,8 @@ def _files_starting(start: str, depth: float) -> Iterator[str]:
 
 def _listing(start: str) -> list[Any]:
     with _remote(start) as system:
+        if system.has_dirs() and not system.exists(posixpath.dirname(start)):
+            return []
         [found] = system.match([f"{glob.escape(start)}**"])
     return [file for file in found.metadata_list if not file.path.endswith("/")]
 
@@ -111,12 +113,8 @@ def names_in(folder: str) -> set[str]:
     """Those of its files and folders. A folder that does not exist has none."""
     if not is_url(folder):
         return set(os.listdir(folder)) if os.path.exists(folder) else set()
-    with _remote(folder) as system:
-        if system.has_dirs() and not system.exists(folder):
-            return set()
-    return {
-        file.path.removeprefix(f"{folder}/").partition("/")[0] for file in _listing(f"{folder}/")
-    }
+    start = f"{folder}/"
+    return {file.path.removeprefix(start).partition("/")[0] for file in _listing(start)}
 
 
 def delete(folder: str, names: Iterable[str]) -> None:
