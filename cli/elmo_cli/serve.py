@@ -28,9 +28,14 @@ def add_flags(parser: Parser) -> None:
         metavar="PORT",
         help="also serve REST and metrics here",
     )
-    add("--host", help="the address to listen on (default: 127.0.0.1)")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--model-name", default="elmo", help="the name that clients ask for (default: elmo)")
-    add("--engine", choices=["builtin", "tf-serving"], default="builtin", help="which server runs")
+    add(
+        "--engine",
+        choices=["builtin", "tf-serving"],
+        default="builtin",
+        help="tf-serving needs --host 0.0.0.0 (default: builtin)",
+    )
     add_tf32_flag(parser)
 
 
@@ -44,8 +49,11 @@ def run(flags: Flags) -> None:
     if flags.engine == "tf-serving":
         if 0 in (flags.port, flags.rest_port):
             raise InputError("TF-Serving does not pick a free port for port 0. Name one.")
-        if flags.host not in (None, "0.0.0.0"):
-            raise InputError("TF-Serving listens on all interfaces, and cannot be given a --host.")
+        if flags.host != "0.0.0.0":
+            raise InputError(
+                "TF-Serving cannot listen on one address alone, and has no authentication. Pass "
+                "--host 0.0.0.0 to open it to the whole network, or leave out --engine."
+            )
         binary = tf_serving.find_binary()
     with tempfile.TemporaryDirectory() as scratch:
         base = flags.base_dir or export(None, scratch).parent
