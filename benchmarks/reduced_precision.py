@@ -32,7 +32,7 @@ def main(train: str, dev: str, scratch: Path) -> None:
         vectors = np.concatenate(elmo.embed(sentences, "all"), axis=1)
         vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
         exact = vectors if exact is None else exact
-        perplexity = total_score(elmo.score_iter(sentences)).perplexity
+        perplexity = total_score(elmo.score_iter(sentences, closed_vocabulary=True)).perplexity
         featurize = cached_featurizer(elmo, precision, sentences, scratch)
         score = tagger.score(gold, list(Predictor(tagger).predict(gold, dev, featurize)))["score"]
         cosine = (vectors * exact).sum(-1).min()

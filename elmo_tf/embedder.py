@@ -17,8 +17,9 @@ from elmo_tf.engine.onnx import check_known
 from elmo_tf.engine.precision import checked_engine, warn_if_slower
 from elmo_tf.engine.softmax import Score, Softmax, Substitute, softmax_of
 from elmo_tf.errors import InputError
+from elmo_tf.formats.digest import model_hash
 from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
-from elmo_tf.formats.layer_cache import CachedLayers, cached_layers, model_hash
+from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.stored_model import StoredModel
@@ -55,10 +56,11 @@ def load(
             run, an export, or the URL of one. Or an `Elmo` layer, or a Keras model or .keras file
             that holds one. By default, the bundled model.
         precision: `"float32"`, `"bfloat16"` or `"int8"`.
-        tokenizer: How strings are split: `"whitespace"`, `"words"`, `"prose"` or `"characters"`.
-            By default, as when the model was trained.
+        tokenizer: How strings are split: `"auto"`, `"whitespace"`, `"words"`, `"prose"` or
+            `"characters"`. By default the model's own, or `"auto"` if it names none.
         vocab: The vocabulary file, for a softmax or a word table that is stored without one.
         stateful: Carry each batch row's state on to the next batch, as the original does.
+            Strings are then split at spaces, as it splits them, in place of `"auto"`.
         batch_size: The most sentences in a batch. With `stateful`, the exact number (default 64).
         options, weights: The two original files, in place of `model`.
         engine: `"tensorflow"`, or `"onnx"`, which starts sooner and needs no TensorFlow. By
@@ -112,7 +114,8 @@ class Embedder(SentenceEncoder):
     ) -> None:
         self._engine = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
-        self._tokenizer = tokenizer or model.tokenizer
+        own = tokenizers.as_the_original(model.tokenizer) if stateful else model.tokenizer
+        self._tokenizer = tokenizer or own
         self._check_not_forked()
         if isinstance(model, StoredModel):
             model = dataclasses.replace(model, tokenizer=self._tokenizer)
@@ -210,19 +213,22 @@ class Embedder(SentenceEncoder):
         reader.model_hash = reader.model_hash or model_hash(reader.stored(), self._precision)
         return cached_layers(local_path(path), reader.model_hash, self._shape, tokens, compute)
 
-    def score(self, sentences: Iterable[Sentence]) -> list[Score]:
-        """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`."""
-        return list(self.score_iter(sentences))
+    def score(self, sentences: Iterable[Sentence], closed_vocabulary: bool = False) -> list[Score]:
+        """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`.
 
-    def score_iter(self, sentences: Iterable[Sentence]) -> Iterator[Score]:
+        A word outside the vocabulary costs what `<UNK>` does, plus its spelling. With
+        `closed_vocabulary`, the paper's convention, it does not pay for its spelling.
+        """
+        return list(self.score_iter(sentences, closed_vocabulary))
+
+    def score_iter(
+        self, sentences: Iterable[Sentence], closed_vocabulary: bool = False
+    ) -> Iterator[Score]:
         """Like `score`, but lazily."""
         batches = self._batches(sentences)
         softmax_of(self._model)  # Fails before the engine starts, if there is none.
-        return (
-            score
-            for batch in batches
-            for score in self._softmax.scores(batch, self._read(batch, False).softmax_inputs)
-        )
+        outputs = ((batch, self._read(batch, False).softmax_inputs) for batch in batches)
+        return (s for pair in outputs for s in self._softmax.scores(*pair, closed_vocabulary))
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
         """The `k` words that best fit the token's place, each a `(word, probability)`."""
@@ -280,7 +286,7 @@ class Embedder(SentenceEncoder):
             cast("TensorFlowReader", self._start()).require_recurrent_state(feature)
 
     def _check_not_forked(self) -> None:
-        if _needs_tensorflow(self._engine, self._tokenizer):
+        if self._engine == "tensorflow":
             check_not_forked()
 
     def _token_lists(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
@@ -309,10 +315,6 @@ class Embedder(SentenceEncoder):
         return reading
 
 
-def _needs_tensorflow(engine: str, tokenizer: str) -> bool:
-    return engine == "tensorflow" or tokenizer in tokenizers.NEED_TENSORFLOW
-
-
 def _unpickle(
     state: State | None,
     model: Any,
@@ -322,7 +324,7 @@ def _unpickle(
     tokenizer: tokenizers.Tokenizer | None,
     engine: str,
 ) -> Embedder:
-    if _needs_tensorflow(engine, tokenizer or model.tokenizer) and is_forked():
+    if engine == "tensorflow" and is_forked():
         return _InForkedProcess.__new__(_InForkedProcess)
     embedder = Embedder(model, precision, stateful, batch_size, tokenizer, engine)
     embedder._state = state

@@ -24,6 +24,8 @@ TRAINED = REFERENCE / "trained"
 needs_reference = pytest.mark.skipif(
     not TRAINED.exists(), reason="ELMO_TF_REFERENCE names no folder of bilm-tf's recorded outputs"
 )
+CORPORA = REFERENCE.parent / "data"
+needs_corpora = pytest.mark.skipif(not CORPORA.exists(), reason="No public corpora are beside it")
 
 
 def read_json(path):

@@ -76,6 +76,14 @@ def add_tokenizer_flag(parser: Parser) -> None:
     )
 
 
+def add_closed_vocabulary_flag(parser: Parser) -> None:
+    parser.add_argument(
+        "--closed-vocabulary",
+        action="store_true",
+        help="the paper's perplexity, in which an unknown word does not pay for its spelling",
+    )
+
+
 def add_text_flags(parser: Parser, labels: bool = False) -> None:
     """How files are read. `read_options` gathers these; `labels` is for labelled data."""
     add = parser.add_argument_group("reading files").add_argument

@@ -5,6 +5,7 @@ import json
 from elmo_cli.flags import (
     Flags,
     Parser,
+    add_closed_vocabulary_flag,
     add_model_flags,
     add_text_flags,
     add_tokenizer_flag,
@@ -19,6 +20,7 @@ def add_flags(parser: Parser) -> None:
     add("files", nargs="+", metavar="FILE", help="the text to train on")
     add("--test", required=True, metavar="FILE", help="the text to score, with --model's words")
     add("--order", type=number(int, 1), default=3, metavar="N", help="default: 3")
+    add_closed_vocabulary_flag(parser)
     add_model_flags(parser)
     add_text_flags(parser)
     add_tokenizer_flag(parser)
@@ -41,4 +43,5 @@ def run(flags: Flags) -> None:
         read_within_limit(TextFiles(files, read_options(flags, model.tokenizer)), flags.order)
         for files in ([flags.test], flags.files)
     )
-    print(json.dumps(ngram_perplexity(train, test, model.vocabulary.words, flags.order)))
+    words = model.vocabulary.words
+    print(json.dumps(ngram_perplexity(train, test, words, flags.order, flags.closed_vocabulary)))

@@ -3,7 +3,13 @@
 import itertools
 import sys
 
-from elmo_cli.flags import Flags, Parser, add_inference_flags, load_embedder
+from elmo_cli.flags import (
+    Flags,
+    Parser,
+    add_closed_vocabulary_flag,
+    add_inference_flags,
+    load_embedder,
+)
 from elmo_cli.sentences import add_sentence_flags, sentences_of, with_progress
 
 
@@ -12,6 +18,7 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--surprisal", action="store_true", help="print a row for each token, not for each sentence"
     )
+    add_closed_vocabulary_flag(parser)
     add_inference_flags(parser)
 
 
@@ -27,7 +34,7 @@ def run(flags: Flags) -> None:
         for record, offsets in sentences_of(flags, model.tokenizer)
         if record.tokens
     )
-    scores = model.score_iter(record.tokens for record, _ in to_score)
+    scores = model.score_iter((record.tokens for record, _ in to_score), flags.closed_vocabulary)
     scored = with_progress(zip(sentences, scores, strict=True), flags)
     write = write_surprisal if flags.surprisal else write_scores
     write(scored, sys.stdout, with_offsets=flags.split_sentences)

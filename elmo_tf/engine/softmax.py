@@ -14,6 +14,7 @@ import numpy as np
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.arrays import SOFTMAX, softmax_names
 from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.text.spelling_model import SpellingModel
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 Outputs = tuple[np.ndarray, np.ndarray]  # Each direction's top layer: `Reading.softmax_inputs`.
@@ -33,7 +34,7 @@ class Score(_Totals):
     It is a tuple of those three fields. The attributes below are not part of the tuple.
     """
 
-    unknown = 0  # The tokens outside the vocabulary. Each scores as <UNK>, a likely word.
+    unknown = 0  # The tokens outside the vocabulary. See `SpellingModel` for their scores.
     # For one sentence, a row for each token:
     is_unknown = np.zeros(0, bool)
     surprisal = np.zeros((0, 2))  # -log p(token), forwards and backwards.
@@ -43,7 +44,8 @@ class Score(_Totals):
         """The exponential of the mean loss of the two directions."""
         if not self.predictions:
             return math.nan
-        return float(np.exp(-(self.forward + self.backward) / (2 * self.predictions)))
+        with np.errstate(over="ignore"):  # One long, unknown token can make it infinite.
+            return float(np.exp(-(self.forward + self.backward) / (2 * self.predictions)))
 
 
 def total_score(scores: Iterable[Score]) -> Score:
@@ -69,7 +71,7 @@ class Softmax:
     ) -> None:
         """Takes the weights and biases that the directions share, or those of each."""
         self._of_direction = softmaxes[0], softmaxes[-1]
-        self._vocabulary = vocabulary
+        self._vocabulary, self._spelling = vocabulary, SpellingModel(vocabulary)
 
     def _logits(self, direction: int, outputs: np.ndarray) -> np.ndarray:
         weights, biases = self._of_direction[direction]
@@ -81,7 +83,9 @@ class Softmax:
         of_targets = logits[np.arange(len(targets)), targets]
         return np.log(np.exp(logits, out=logits).sum(axis=1)) - of_targets
 
-    def scores(self, sentences: list[list[str]], outputs: Outputs) -> list[Score]:
+    def scores(
+        self, sentences: list[list[str]], outputs: Outputs, closed_vocabulary: bool
+    ) -> list[Score]:
         """Each direction predicts every token, and then its closing marker."""
         start, end, unknown = self._vocabulary.ids(SPECIAL_WORDS)
         ids = [self._vocabulary.ids(tokens) for tokens in sentences]
@@ -91,7 +95,13 @@ class Softmax:
         forwards = np.split(self._log_probabilities(0, outputs[0], ahead), splits)
         backwards = np.split(self._log_probabilities(1, outputs[1], behind), splits)
         scores = []
-        for words, forward, backward in zip(ids, forwards, backwards, strict=True):
+        for tokens, words, forward, backward in zip(
+            sentences, ids, forwards, backwards, strict=True
+        ):
+            if not closed_vocabulary:
+                spelling = self._spelling.log_probabilities(tokens)
+                forward[:-1] += spelling
+                backward[:-1] += spelling[::-1]
             score = Score(float(forward.sum()), float(backward.sum()), len(forward))
             score.is_unknown = np.equal(words, unknown)
             score.unknown = words.count(unknown)

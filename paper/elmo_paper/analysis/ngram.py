@@ -1,6 +1,7 @@
 """An interpolated Kneser-Ney n-gram model on NLTK: the baseline for a biLM's perplexity."""
 
 import collections
+import itertools
 import math
 import sys
 import time
@@ -13,6 +14,7 @@ from nltk.lm.models import InterpolatedLanguageModel
 from elmo_tf.engine.softmax import Score
 from elmo_tf.errors import InputError
 from elmo_tf.text.sentences import check_count
+from elmo_tf.text.spelling_model import SpellingModel
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, Vocabulary
 
 MAX_ORDER = 6
@@ -60,11 +62,16 @@ def fit_kneser_ney(ngrams: Iterable[Ngram], order: int, words: int) -> Interpola
 
 
 def ngram_perplexity(
-    train: list[list[str]], test: list[list[str]], words: list[str], order: int = 3
+    train: list[list[str]],
+    test: list[list[str]],
+    words: list[str],
+    order: int = 3,
+    closed_vocabulary: bool = False,
 ) -> dict[str, float]:
     """The perplexity of a forward and a backward model, defined as `Score.perplexity` is.
 
-    Tokens outside `words` count as `<UNK>`. Both speeds are of the two directions together.
+    Tokens outside `words` are scored as `Embedder.score` does.
+    Both speeds are of the two directions together.
     """
     check_count("order", order, MAX_ORDER)
     train_tokens, test_tokens = sum(map(len, train)), sum(map(len, test))
@@ -82,8 +89,11 @@ def ngram_perplexity(
         training_seconds += fitted - start
         scoring_seconds += time.perf_counter() - fitted
         del model  # Hold one direction at a time.
+    unknown = () if closed_vocabulary else itertools.chain.from_iterable(test)
+    spelling = sum(SpellingModel(vocabulary).log_probabilities(unknown))
+    forward, backward = (total + spelling for total in totals)
     return {
-        "perplexity": Score(totals[0], totals[1], test_tokens + len(test)).perplexity,
+        "perplexity": Score(forward, backward, test_tokens + len(test)).perplexity,
         "train_tokens_per_second": train_tokens / training_seconds,
         "tokens_per_second": test_tokens / scoring_seconds,
     }
