@@ -21,10 +21,11 @@ from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask, dict_of_tensors
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.sentences import check_count
-from elmo_tf.text.tokenizers import checked_tokenizer
+from elmo_tf.text.tokenizers import FIRST_TOKENIZERS, checked_tokenizer
 
-# Of the layer's config and weights in a .keras file. Variants need 2, and ELMoForManyLangs 3.
-FORMAT_VERSION = 3
+# Of the layer's config and weights in a .keras file. Variants need 2, ELMoForManyLangs 3, and the
+# tokenizer `auto` 4.
+FORMAT_VERSION = 4
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
@@ -41,7 +42,7 @@ class Elmo(keras.layers.Layer):
         trainable_bilm: Whether training changes the biLM as well as the mixes.
         dropout: The rate on each output, in training.
         l2, layer_norm: See `ScalarMix`.
-        tokenizer: How sentences are split: `"whitespace"`, `"words"`, `"prose"` or `"characters"`.
+        tokenizer: How sentences are split. See `elmo_tf.load`.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Elmo(keras.layers.Layer):
         dropout: float = 0.0,
         l2: float = 0.0,
         layer_norm: bool | Literal["batch"] = False,
-        tokenizer: str = "whitespace",
+        tokenizer: str = "auto",
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
@@ -173,9 +174,10 @@ class Elmo(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         parts = self.bilm.token_encoder, *self.bilm.stacks
         is_variant = not all(type(part) in (CharCNN, LSTMStack) for part in parts)
+        version = 3 if hasattr(parts[0], "dictionaries") else 2 if is_variant else 1
         return {
             **super().get_config(),
-            "format_version": 3 if hasattr(parts[0], "dictionaries") else 2 if is_variant else 1,
+            "format_version": version if self.tokenizer in FIRST_TOKENIZERS else 4,
             "bilm": keras.layers.serialize(self.bilm),
             "num_outputs": len(self.mixes),
             "trainable_bilm": self.bilm.trainable if self.trainable else self.trainable_bilm,

@@ -19,7 +19,7 @@ class Embedder:
     def __init__(self, model_dir: Handle, batch_size: int = 64) -> None:
         """`batch_size` is unused: it changes no result, and our own batches are faster."""
         self.model_dir, self.batch_size = model_dir, batch_size
-        self._elmo = elmo_tf.load(model_dir)
+        self._elmo = elmo_tf.load(model_dir, tokenizer="whitespace")
 
     def sents2elmo(
         self, sents: Iterable[Sequence[str]], output_layer: int = -1

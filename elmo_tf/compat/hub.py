@@ -21,6 +21,7 @@ from elmo_tf.integrations.tensorflow_1 import as_tensorflow_2
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
 from elmo_tf.layers.token_mask import as_tensor, dict_of_tensors, tokens_in
 from elmo_tf.text.graph_tokenizers import split_in_graph
+from elmo_tf.text.tokenizers import as_the_original
 
 __all__ = ["KerasLayer", "Module", "load"]
 
@@ -209,7 +210,11 @@ def _open(handle: Handle | Elmo) -> tuple[Elmo, bool]:
     if isinstance(handle, Elmo):
         return handle, False
     model = open_model(handle)
-    elmo = Elmo(build_bilm(model), layer_norm=model.mix_layer_norm, tokenizer=model.tokenizer)
+    elmo = Elmo(
+        build_bilm(model),
+        layer_norm=model.mix_layer_norm,
+        tokenizer=as_the_original(model.tokenizer),
+    )
     if model.has(MIX):
         elmo.mixes[0].set_weights([model.arrays[name] for name in MIX])
     elmo.build((None,))

@@ -11,7 +11,7 @@ from elmo_tf.formats.arrays import read_checked_arrays
 from elmo_tf.formats.options import check_version, parse_options, read_json, write_json
 from elmo_tf.formats.stored_model import StoredModel
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4  # Up to 3, the graph has the first rules of `words` and `prose`.
 MANIFEST = "assets.extra/elmo_tf.json"
 TABLE_WORDS = "assets.extra/vocab.txt"  # For `load`. The graph has its own constants.
 DICTIONARIES = "assets.extra/dictionaries.json"  # Likewise.

@@ -8,6 +8,7 @@ import keras
 
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError, ModelError
+from elmo_tf.formats.archives import check_whole
 from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.keras_weights import (
     architecture_of,
@@ -56,6 +57,7 @@ def copy_or_borrow(model: object) -> StoredModel | Elmo:
 def read_keras_file(path: Path, source: object) -> keras.Model:
     if not zipfile.is_zipfile(path):
         raise ModelError(f"{source} is missing, or is not a whole .keras file.")
+    check_whole(path, source)  # Keras seeks within the weights, and so checks no sum.
     try:
         with warnings.catch_warnings(action="ignore"):  # About the layers around ours.
             return keras.saving.load_model(path, compile=False)

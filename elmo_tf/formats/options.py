@@ -6,15 +6,15 @@ from typing import Any
 
 from elmo_tf.config import Architecture, Section, validated
 from elmo_tf.errors import ModelError
-from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import FIRST_TOKENIZERS, Tokenizer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_JSON_BYTES = 1_000_000
 
 
 class Additions(Section):
     format_version: int = 1
-    tokenizer: Tokenizer = "whitespace"
+    tokenizer: Tokenizer = "auto"
 
 
 def read_json(path: Path, source: object = None) -> dict[str, Any]:
@@ -63,8 +63,10 @@ def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture
     return architecture, validated(Additions, additions, source).tokenizer
 
 
-def version_for(architecture: Architecture) -> int:
+def version_for(architecture: Architecture, tokenizer: Tokenizer) -> int:
     """The lowest version that holds the model, so that older releases open all that they can."""
+    if tokenizer not in FIRST_TOKENIZERS:
+        return 4
     if architecture.has_dictionaries:
         return 3
     return 2 if architecture.is_variant else 1
@@ -75,7 +77,7 @@ def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, A
     options = architecture.as_options()
     if "char_cnn" in options:
         options["char_cnn"]["n_characters"] = 262
-    additions = Additions(format_version=version_for(architecture), tokenizer=tokenizer)
+    additions = Additions(format_version=version_for(architecture, tokenizer), tokenizer=tokenizer)
     return {**options, "bidirectional": True, "elmo_tf": additions.model_dump()}
 
 

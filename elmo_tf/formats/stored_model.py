@@ -19,7 +19,7 @@ from elmo_tf.text.vocabulary import Vocabulary, read_trained_vocabulary
 class StoredModel:
     architecture: Architecture
     arrays: Arrays  # The biLM's weights and, where it has them, a softmax, a start state, a mix.
-    tokenizer: Tokenizer = "whitespace"
+    tokenizer: Tokenizer = "auto"
     vocabulary: Vocabulary | None = None
     mix_layer_norm: bool = False
     source_format: str = "Keras layer"  # What it was read from, for `elmo-tf info`.

@@ -1,72 +1,68 @@
-"""The tokenizers within a TensorFlow graph."""
+"""The tokenizers within a graph, in TensorFlow's own ops. Those cannot normalise text to NFC."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.errors import InputError
-from elmo_tf.text.tokenizers import NEED_TENSORFLOW, PLAIN_MARKS, Tokenizer
-
-# Exactly the characters at which Python's str.split() splits, in RE2's notation.
-_SPACES = (
-    r"\t-\r\x1c-\x20\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
-)
-_LETTERS = r"[^\p{Han}\pC\pP\pS\pZ]+"
-# The conventions of the One Billion Word benchmark, on which the English models were trained.
-_WORD = "|".join(
-    [
-        r"(?:\pL\.){2,}",  # U.S.
-        rf"(?:\pN+(?:[.,:]\pN+)+|{_LETTERS})(?:[-&]?{_LETTERS})*",  # 3.5, well-known, AT&T
-        r"['\x{2019}](?i:s|t|d|m|re|ve|ll)\b",  # can 't
-        r"\.\.\.|--",
-        rf"[^{_SPACES}]\pM*",
-    ]
-)
-_TOKEN_PATTERNS = {
-    "whitespace": f"[^{_SPACES}]+",
-    "words": _WORD,
-    "prose": _WORD,
-    "characters": f"[^{_SPACES}]",
-}
+from elmo_tf.text import splitting_rules
+from elmo_tf.text.splitting_rules import PLAIN_MARKS, RULES, SPACES, Rewrites, rules_of
+from elmo_tf.text.tokenizers import Tokenizer
 
 
 def split_in_graph(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
-    """Splits `[B]` strings into `[B, (tokens)]`. `words` and `prose` need tensorflow-text's ops."""
-    if tokenizer in NEED_TENSORFLOW:
-        return split_with_byte_offsets(texts, tokenizer)[0]
-    if tokenizer == "characters":
-        texts = tf.strings.regex_replace(texts, "(?s)(.)", r" \1 ")
-    return tf.strings.split(tf.strings.regex_replace(texts, f"[{_SPACES}]", " "))
+    """Splits `[B]` strings into `[B, (tokens)]`."""
+    if tokenizer in ("whitespace", "characters"):
+        apart = {"(?s).": r" \0 "} if tokenizer == "characters" else {}
+        return tf.strings.split(_rewritten(texts, apart | {f"[{SPACES}]": " "}))
+    rules = rules_of(tokenizer)
+    texts = _rewritten(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"), rules.cleaning)
+    cut = _rewritten(texts, rules.before) + " "
+    for step in {rules.token: r" \0 "}, rules.after, _respellings(rules.marks), rules.conventions:
+        cut = _rewritten(cut, step)
+    return tf.strings.split(tf.where(_is_raw(texts), cut, texts) if rules.only_if_raw else cut)
+
+
+def _respellings(marks: Mapping[str, str]) -> Rewrites:
+    return {f"[{group}]": plain for group, plain in marks.items()}
+
+
+def _rewritten(texts: tf.Tensor, rewrites: Rewrites) -> tf.Tensor:
+    for pattern, replacement in rewrites.items():
+        texts = tf.strings.regex_replace(texts, pattern, replacement)
+    return texts
+
+
+def _is_raw(texts: tf.Tensor) -> tf.Tensor:
+    def has(pattern: str) -> tf.Tensor:
+        return tf.strings.regex_full_match(texts, f".*(?:{pattern}).*")
+
+    return has(splitting_rules.SURELY_RAW) | (
+        ~has(splitting_rules.FREE_MARK) & has(splitting_rules.TOUCHING_MARK)
+    )
 
 
 def split_with_byte_offsets(
     texts: tf.Tensor, tokenizer: Tokenizer
 ) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
-    """Tokens, their starts and their ends, each `[B, (tokens)]`."""
-    token = _TOKEN_PATTERNS[tokenizer]
-    texts = tf.strings.regex_replace(texts, r"\x00", " ")  # The op would end the text at a NUL.
-    tokens, starts, ends = text_ops().regex_split_with_offsets(
-        texts, f"[{_SPACES}]+|{token}", token
-    )
-    for marks, plain in PLAIN_MARKS.items() if tokenizer == "prose" else ():
-        tokens = tokens.with_values(tf.strings.regex_replace(tokens.values, f"[{marks}]", plain))
-    return tokens, starts, ends
+    """Tokens, their starts and their ends, each `[B, (tokens)]`, without a task's conventions."""
+    tokens = split_in_graph(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"), tokenizer)
+    skipped = f"[{RULES[tokenizer].skipped if tokenizer in RULES else SPACES}]"
 
+    def kept_bytes(strings: tf.Tensor) -> tf.Tensor:
+        return tf.strings.length(_rewritten(strings, {skipped: "", **_respellings(PLAIN_MARKS)}))
 
-def text_ops() -> Any:
-    """tensorflow-text, which is slow to import, and which most programs never need."""
-    try:
-        import tensorflow_text
-    except ModuleNotFoundError:
-        raise InputError(
-            "The tokenizers 'words' and 'prose', and exports made with them or with raw_text, need "
-            "tensorflow-text. It has no build for Windows: use WSL there, or tokenise the text "
-            "first and choose the tokenizer 'whitespace'. Elsewhere, pip install tensorflow-text."
-        ) from None
-    return tensorflow_text
+    # The tokens and the texts have the same bytes, once both have lost what a tokenizer may drop.
+    characters, offsets = tf.strings.unicode_split_with_offsets(texts + " ", "UTF-8")
+    origins = tf.repeat(tf.range(tf.size(offsets.values)), kept_bytes(characters.values))
+    sizes = kept_bytes(tokens.values)
+    first = tf.gather(origins, tf.cumsum(sizes, exclusive=True))
+    last = tf.gather(origins, tf.cumsum(sizes) - 1)
+    stripped = _rewritten(tokens.values, {f"{skipped}+$": ""})
+    joiners = tf.cast(tf.strings.length(tokens.values) - tf.strings.length(stripped), tf.int64)
+    starts, ends = tf.gather(offsets.values, first), tf.gather(offsets.values, last + 1) + joiners
+    return tokens, tokens.with_values(starts), tokens.with_values(ends)
 
 
 @functools.cache

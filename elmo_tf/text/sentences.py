@@ -8,6 +8,7 @@ import numpy as np
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.tokenizers import Tokenizer, split
+from elmo_tf.text.unspaced import UnspacedTextCheck
 
 MAX_SENTENCE_TOKENS = 200_000
 
@@ -68,8 +69,11 @@ def split_all(
     texts: Iterable[tuple[Item, str | list[str]]], tokenizer: Tokenizer
 ) -> Iterator[tuple[Item, list[str]]]:
     """Each text comes with its place. A string is split, and a list is taken as tokens."""
+    check = UnspacedTextCheck(tokenizer)
     for chunk in chunks(texts, 256, lambda pair: len(pair[1]), 100_000):
-        sentences = iter(split([text for _, text in chunk if isinstance(text, str)], tokenizer))
+        strings = [(place, text) for place, text in chunk if isinstance(text, str)]
+        check(strings)
+        sentences = iter(split([text for _, text in strings], tokenizer))
         for place, text in chunk:
             yield place, next(sentences) if isinstance(text, str) else text
 

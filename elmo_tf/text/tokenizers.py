@@ -1,38 +1,52 @@
 """The ways to split a string into tokens. `graph_tokenizers` has them in TensorFlow."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+import functools
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import pydantic
+import re2
 
 from elmo_tf.errors import InputError
+from elmo_tf.text import splitting_rules
+from elmo_tf.text.splitting_rules import CONVENTIONS, RULES, Rewrites, rules_of
 
-Tokenizer = Literal["whitespace", "words", "prose", "characters"]
-NEED_TENSORFLOW = "words", "prose"
+FIRST_TOKENIZERS = "whitespace", "words", "prose", "characters"  # Every release knows these.
+NAMES = "auto", *FIRST_TOKENIZERS
 
-# `prose` rewrites typographic marks as that benchmark has them.
-PLAIN_MARKS = {
-    "\u2018\u2019\u201a\u201b\u2039\u203a": "'",
-    "\u201c\u201d\u201e\u201f\u00ab\u00bb": '"',
-    "\u2013": "-",
-    "\u2014": "--",
-    "\u2026": "...",
-}
-_TO_PLAIN = {ord(mark): plain for marks, plain in PLAIN_MARKS.items() for mark in marks}
+_CACHED_WORDS, _CACHED_BYTES = 2**16, 100
+_JOINER = re2.compile(f"[{splitting_rules.JOINERS}]")
+_RESPELLED = "``", "''", "-LRB-", "-RRB-"  # What a task's conventions make of one character.
 
 
 class Token(NamedTuple):
-    """A token and its place: `text == sentence[start:end]`, unless `prose` rewrote a mark."""
+    """A token and its place: `text == sentence[start:end]`, unless the tokenizer respelled it."""
 
     text: str
     start: int
     end: int
 
 
-def checked_tokenizer(name: str) -> Tokenizer:
-    for known in get_args(Tokenizer):
-        if name == known:
-            return known
-    *others, last = map(repr, get_args(Tokenizer))
-    raise InputError(f"tokenizer must be {', '.join(others)} or {last}, not {name!r}.")
+def checked_tokenizer(name: str) -> str:
+    base, *conventions = str(name).split("+")
+    if name in NAMES or (base in RULES and CONVENTIONS.keys() >= set(conventions)):
+        return name
+    *others, last = map(repr, NAMES)
+    raise InputError(f"tokenizer must be {', '.join(others)} or {last}, not {name!r:.60}.")
+
+
+Tokenizer = Annotated[str, pydantic.AfterValidator(checked_tokenizer)]
+
+
+def as_the_original(tokenizer: Tokenizer) -> Tokenizer:
+    """For what exists to give other tools' numbers. They split at spaces."""
+    return "whitespace" if tokenizer == "auto" else tokenizer
+
+
+def with_first_rules(tokenizer: Tokenizer) -> Tokenizer:
+    """What that name means within the graph of an export that elmo-tf 0.1 made."""
+    return f"{tokenizer}-0.1" if tokenizer in ("words", "prose") else tokenizer
 
 
 def split(texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:
@@ -40,24 +54,84 @@ def split(texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:
         return [text.split() for text in texts]
     if tokenizer == "characters":
         return [list("".join(text.split())) for text in texts]
-    if not texts:
-        return []
-    from elmo_tf.text.graph_tokenizers import split_now
+    return list(map(_splitter(tokenizer), texts))
 
-    return [[token.decode() for token in row] for row in split_now(texts, tokenizer).to_list()]
+
+@functools.cache
+def _splitter(tokenizer: Tokenizer) -> Callable[[str], list[str]]:
+    """Each call of RE2 costs microseconds, so this spares those that could change nothing."""
+    rules = rules_of(tokenizer)
+    steps = rules.cleaning, rules.before, {rules.token: r" \g<0> "}, rules.after, rules.conventions
+    clean, before, cut, after, conventions = map(_rewriter, steps)
+    cached_cut, marks = functools.lru_cache(_CACHED_WORDS)(cut), _translation(rules.marks)
+
+    def split_one(string: str) -> list[str]:
+        if not (string.isascii() and string.isprintable()):
+            string = clean(string.encode()).decode()
+            string = unicodedata.normalize("NFC", string) if rules.normalises else string
+        if rules.only_if_raw and not _is_raw(string.encode()):
+            return string.split()
+        words = [
+            w if w.isalnum() else cached_cut(w + b" ") if len(w) < _CACHED_BYTES else cut(w + b" ")
+            for w in before(string.encode()).split()
+        ]
+        string = after(b" ".join(words)).decode()
+        string = string if string.isascii() else string.translate(marks)
+        return conventions(string.encode()).decode().split()
+
+    return split_one
+
+
+def _translation(marks: Mapping[str, str]) -> dict[int, str]:
+    return {ord(mark): plain for group, plain in marks.items() for mark in group}
+
+
+def _is_raw(text: bytes) -> bool:
+    def has(pattern: str) -> bool:
+        return _compiled(pattern).search(text) is not None
+
+    return has(splitting_rules.SURELY_RAW) or (
+        not has(splitting_rules.FREE_MARK) and has(splitting_rules.TOUCHING_MARK)
+    )
+
+
+@functools.cache
+def _compiled(pattern: str) -> Any:
+    return re2.compile(pattern.encode())
+
+
+def _rewriter(rewrites: Rewrites) -> Callable[[bytes], bytes]:
+    def rewrite(text: bytes) -> bytes:
+        for pattern, replacement in rewrites.items():
+            text = _compiled(pattern).sub(replacement.encode(), text)
+        return text
+
+    return rewrite
 
 
 def locate(text: str, tokens: Sequence[str]) -> list[Token]:
-    """Finds the tokens in their text. Every tokenizer leaves out only white space."""
-    # Marks are compared in their plain forms, since `prose` may have rewritten them.
-    plain = text.translate(_TO_PLAIN)
-    origins: Sequence[int] = range(len(text))
-    if len(plain) > len(text):
-        origins = [at for at, char in enumerate(text) for _ in _TO_PLAIN.get(ord(char), char)]
-    located, end = [], 0
+    """Finds the tokens in the text that they were split from."""
+    is_verbatim = "".join(tokens) == "".join(text.split())
+    spelling = str.strip if is_verbatim else _bare_spelling
+    parts = [spelling(character) for character in text]
+    spelled, origins = "".join(parts), [at for at, part in enumerate(parts) for _ in part]
+    located, position = [], 0
     for token in tokens:
-        wanted = token.translate(_TO_PLAIN)
-        start = plain.index(wanted, end)
-        end = start + len(wanted)
-        located.append(Token(token, origins[start], origins[end - 1] + 1))
+        wanted = "".join(map(spelling, token))
+        size = (
+            1 if token in _RESPELLED and not spelled.startswith(wanted, position) else len(wanted)
+        )
+        start, end = origins[position], origins[position + size - 1] + 1
+        while not is_verbatim and _JOINER.match(text[end : end + 1]) and _JOINER.match(token[-1]):
+            end += 1
+        located.append(Token(token, start, end))
+        position += size
     return located
+
+
+@functools.lru_cache(4096)
+def _bare_spelling(character: str) -> str:
+    """What is left of a character whatever the rules did, with its accents apart."""
+    if re2.match(f"[{RULES['prose'].skipped}]", character):
+        return ""
+    return unicodedata.normalize("NFD", character).translate(_translation(RULES["prose"].marks))

@@ -9,13 +9,14 @@ from elmo_serving.signatures import build_graph, sample_requests
 from elmo_tf.formats.arrays import MIX
 from elmo_tf.formats.export_manifest import (
     DICTIONARIES,
+    FORMAT_VERSION,
     TABLE_WORDS,
     Manifest,
     StoredArray,
     write_manifest,
 )
 from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
-from elmo_tf.formats.options import options_for, version_for
+from elmo_tf.formats.options import options_for
 from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers import ScalarMix
 from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
@@ -43,7 +44,7 @@ def write_saved_model(
     slots = named_variables(bilm)
     slots |= {name: Slot([v], v.shape) for name, v in zip(MIX, mix.weights, strict=True)}
     manifest = Manifest(
-        format_version=version_for(model.architecture),
+        format_version=FORMAT_VERSION,
         options=options_for(model.architecture, model.tokenizer),
         arrays={
             name: StoredArray(keys=[keys[id(v.value)] for v in variables], shape=shape)

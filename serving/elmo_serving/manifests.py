@@ -1,15 +1,15 @@
 """The files that tell the local server how an export reads text. A biLM's is in elmo_tf.formats."""
 
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from elmo_tf.config import Section, validated
 from elmo_tf.errors import ModelError
 from elmo_tf.formats.export_manifest import read_manifest
 from elmo_tf.formats.options import check_version, parse_options, read_json, write_json
-from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import Tokenizer, with_first_rules
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In 1, the graph has the first rules of `words` and `prose`.
 
 
 class _Manifest(Section):
@@ -51,17 +51,27 @@ class Facts(NamedTuple):
     """What a server needs to know of an export of any kind."""
 
     tokenizer: Tokenizer
+    raw_tokenizer: Tokenizer
     max_tokens: int | None
-    mergeable: bool = True
+    mergeable: bool
 
 
 def read_facts(export: Path) -> Facts:
-    if model := KerasManifest.read(export):
-        return Facts(model.tokenizer, model.max_tokens, model.mergeable)
-    if task := TaskManifest.read(export):
-        return Facts(task.tokenizer, task.max_tokens)
-    bilm = read_manifest(export, export)
-    return Facts(parse_options(bilm.options, export)[1], bilm.max_tokens)
+    manifest: Any = KerasManifest.read(export) or TaskManifest.read(export)
+    if manifest:
+        tokenizer, has_first_rules = manifest.tokenizer, manifest.format_version < 2
+    else:
+        manifest = read_manifest(export, export)
+        _, tokenizer = parse_options(manifest.options, export)
+        has_first_rules = manifest.format_version < 4
+    names = tokenizer, raw_tokenizer(tokenizer)
+    text, raw_text = map(with_first_rules, names) if has_first_rules else names
+    return Facts(text, raw_text, manifest.max_tokens, getattr(manifest, "mergeable", True))
+
+
+def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
+    """How the `raw_text` signature splits, for a model with that tokenizer."""
+    return "words" if tokenizer == "whitespace" else tokenizer.partition("+")[0]
 
 
 def nothing_to_serve(base: Path, reason: str = "") -> ModelError:

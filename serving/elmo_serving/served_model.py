@@ -7,13 +7,13 @@ from typing import Any, Literal
 import grpc
 
 from elmo_serving.connection import Arrays, Connection, ServerError
-from elmo_serving.signatures import TOKENIZER_PREFIX
-from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
+from elmo_serving.signatures import SECOND_RULES, TOKENIZER_PREFIX
+from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer, with_first_rules
 
 # The first release's exports do not name their tokenizer, but each of the three that they can have
 # finds another number of tokens in this.
 _PROBE = "a,b cd"
-_TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words", 5: "characters"}
+_TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words-0.1", 5: "characters"}
 
 
 class ServedModel:
@@ -59,7 +59,8 @@ class ServedModel:
     def tokenizer(self) -> Tokenizer:
         for name in self.signatures:
             if name.startswith(TOKENIZER_PREFIX):
-                return checked_tokenizer(name.removeprefix(TOKENIZER_PREFIX))
+                named = with_first_rules(name.removeprefix(TOKENIZER_PREFIX))
+                return checked_tokenizer(named.removesuffix(SECOND_RULES))
         outputs = self.predict("serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"])
         return _TOKENIZER_OF_COUNT[2 if outputs["truncated"][0] else outputs["sequence_len"][0]]
 

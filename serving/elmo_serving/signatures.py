@@ -9,11 +9,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from elmo_serving.manifests import raw_tokenizer
 from elmo_tf.bilm import BiLM, padded
 from elmo_tf.errors import ModelError
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
-from elmo_tf.text.tokenizers import Tokenizer
+from elmo_tf.text.tokenizers import Tokenizer, with_first_rules
 
 Outputs = dict[str, tf.Tensor]
 
@@ -21,6 +22,7 @@ Outputs = dict[str, tf.Tensor]
 AVERAGE = "average"
 # TF-Serving's only metadata is the signature map, so a signature's name tells the tokenizer.
 TOKENIZER_PREFIX = "tokenizer_"
+SECOND_RULES = "_2"  # Follows the names that meant other rules in elmo-tf 0.1.
 
 _TEXT = tf.TensorSpec([None], tf.string, "text")
 _TOKENS = tf.TensorSpec([None, None], tf.string, "tokens")
@@ -86,7 +88,8 @@ def text_signatures(
         return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
 
     signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
-    signatures[TOKENIZER_PREFIX + tokenizer] = from_text
+    suffix = SECOND_RULES * (with_first_rules(tokenizer) != tokenizer)
+    signatures[TOKENIZER_PREFIX + tokenizer + suffix] = from_text
     return signatures | ({"raw_text": from_raw_text} if raw_text else {})
 
 
@@ -140,11 +143,6 @@ def build_graph(
         call.get_concrete_function(_TEXT, training)
     root.__call__ = call
     return root, signatures
-
-
-def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
-    """How the `raw_text` signature splits, for a model with that tokenizer."""
-    return "words" if tokenizer == "whitespace" else tokenizer
 
 
 def sample_requests(signatures: dict[str, Any]) -> dict[str, dict[str, list]]:

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import importlib
 import logging
 import os
 from collections.abc import Callable
@@ -14,8 +15,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as S
 
 from elmo_serving.manifests import nothing_to_serve, read_facts
 from elmo_serving.publishing import WARMUP, read_signature_defs
-from elmo_serving.signatures import raw_tokenizer
-from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets, text_ops
+from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
 from elmo_tf.text.tokenizers import Tokenizer
 
 log = logging.getLogger("elmo_serving")
@@ -26,11 +26,11 @@ class Servable:
 
     def __init__(self, version: int, folder: Path) -> None:
         self.version = version
-        self.tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
+        self.tokenizer, self._raw_tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
         self.signature_defs = read_signature_defs(folder)
         self.is_keras_model = "tokens" not in self.signature_defs
         if b"RegexSplitWithOffsets" in (folder / "saved_model.pb").read_bytes():
-            text_ops()  # Registers them.
+            importlib.import_module("tensorflow_text")  # Exports of elmo-tf 0.1 may use its op.
         self._loaded = tf.saved_model.load(str(folder))
         self.signatures = self._loaded.signatures
         for record in tf.data.TFRecordDataset(str(folder / WARMUP)).as_numpy_iterator():
@@ -47,7 +47,9 @@ class Servable:
 
     def tokenize(self, signature: str, text: np.ndarray) -> dict[str, tf.RaggedTensor]:
         """What that signature's graph would make of the text before it calls `tokens`."""
-        return _splitter(self.tokenizer, signature == "raw_text")(tf.constant(text, tf.string))
+        raw_text = signature == "raw_text"
+        split = _splitter(self._raw_tokenizer if raw_text else self.tokenizer, raw_text)
+        return split(tf.constant(text, tf.string))
 
 
 @functools.cache
@@ -55,7 +57,7 @@ def _splitter(tokenizer: Tokenizer, raw_text: bool) -> Callable[..., dict[str, t
     def split(text: tf.Tensor) -> dict[str, tf.RaggedTensor]:
         if not raw_text:
             return {"tokens": split_in_graph(text, tokenizer)}
-        tokens, starts, ends = split_with_byte_offsets(text, raw_tokenizer(tokenizer))
+        tokens, starts, ends = split_with_byte_offsets(text, tokenizer)
         return {"tokens": tokens, "token_starts": starts, "token_ends": ends}
 
     return tf.function(split, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from elmo_tasks.task_model import TaskModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It added the tokenizer `auto`, and the conventions in its name.
 TASK, WEIGHTS, BILM, RESULTS = "task.json", "task-weights.hdf5", "bilm", "results.json"
 
 

@@ -26,7 +26,7 @@ class Settings(Section):
     learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.004
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     # How files are read. `evaluate` and `predict` go on reading them in the same way.
-    tokenizer: Tokenizer = "words"
+    tokenizer: Tokenizer = "auto"
     text_column: str | None = None
     label_column: str | None = None
     tag_scheme: Literal["io", "plain"] | None = None
