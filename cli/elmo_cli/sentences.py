@@ -42,10 +42,12 @@ def add_layer_flags(parser: Parser) -> None:
 def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
     """Streams each sentence's record and offsets. `tokenizer` is the model's."""
     from elmo_tf.text.documents import read_sentences
+    from elmo_tf.text.format_options import check_options_apply
     from elmo_tf.text.records import read_records
     from elmo_tf.text.source import Source
 
     options = read_options(flags, tokenizer)
+    check_options_apply(options, [flags.input])
     if flags.split_sentences:
         return read_sentences(Source(flags.input, options), flags.language, shard)
     records = itertools.islice(read_records(flags.input, options), shard[0], None, shard[1])

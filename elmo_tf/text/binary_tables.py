@@ -12,6 +12,7 @@ from xopen import xopen
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.columns import Column
+from elmo_tf.text.sheet_extent import check_extent
 from elmo_tf.text.source import Place, Row, Source
 
 MAX_WORKBOOK_BYTES = 2 * 2**30  # Unpacked. A sheet is read whole.
@@ -31,8 +32,8 @@ def read_worksheets(source: Source) -> dict[str, list[Row]]:
 
     with _opened(source, "a workbook") as file:
         size = file.seek(0, os.SEEK_END)
-        if zipfile.is_zipfile(file):
-            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if book := zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None:
+            size = sum(member.file_size for member in book.infolist())
         if size > MAX_WORKBOOK_BYTES:
             raise InputError(
                 f"{source.name} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV."
@@ -55,16 +56,24 @@ def read_worksheets(source: Source) -> dict[str, list[Row]]:
             raise InputError(
                 f"{source.name} has the sheets {names!r:.200}. Choose one with --sheet."
             )
-        # With the empty area, so that rows and columns have the numbers that the user sees.
-        sheets = {name: workbook.get_sheet_by_name(name).to_python(False) for name in wanted}
-    return {
-        name: [
-            Row(Place(source.name, number, "row"), list(map(cell_text, values)))
-            for number, values in enumerate(rows, 1)
-        ]
-        for name, rows in sheets.items()
-        if rows
-    }
+        sheets = {}
+        for name in wanted:
+            if book:
+                check_extent(book, name, source.name)
+            # With the empty area, so that rows and columns have the numbers that the user sees.
+            values = workbook.get_sheet_by_name(name).to_python(False)
+            sheets[name] = list(_rows(values, source.name))
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _rows(sheet: list[list[Any]], file_name: str) -> Iterator[Row]:
+    """Of several empty rows, only the first, which may end a sentence."""
+    was_empty = False
+    for number, values in enumerate(sheet, 1):
+        is_empty = values.count("") == len(values)
+        if not (is_empty and was_empty):
+            yield Row(Place(file_name, number, "row"), list(map(cell_text, values)))
+        was_empty = is_empty
 
 
 def read_parquet(

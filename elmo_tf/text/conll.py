@@ -89,6 +89,11 @@ def _is_spreadsheet(source: Source) -> bool:
     """`--input-format conll` says that rows are tokens, and the name how they were saved."""
     if source.format == "conll" and format_of(source.path) in ("csv", "excel"):
         source.format = format_of(source.path)
+    if source.format == "conll":
+        # A file may keep its name when it is saved with commas.
+        starts = (line.text.strip()[:200] for line in source.head(100))
+        joined = [bool(re.fullmatch(r"\S+[,;|]\S+", text)) for text in starts]
+        source.format = "csv" if 2 * sum(joined) > len(joined) else "conll"
     if source.format == "csv" and source.options.input_format != "csv":
         # Columns between tabs or spaces are often named .csv too.
         separated = [bool(re.search("[,;|]", line.text)) for line in source.head(100)]

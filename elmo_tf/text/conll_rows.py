@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.delimited import QUOTED, QUOTING_REMEDY
-from elmo_tf.text.grids import filled_width
+from elmo_tf.text.delimited import QUOTED, QUOTING_REMEDY, filled_width
 from elmo_tf.text.source import Line, Row, Source
 
 LINES_TO_JUDGE = 5000
@@ -55,6 +54,11 @@ def column_rows(source: Source) -> Iterator[Row | str]:
     cells = [cell for line in head for cell in conll_cells(line.text)]
     if not quoting and any(cell[0] == '"' and not QUOTED.fullmatch(cell) for cell in cells):
         quoting = "none"  # No spreadsheet would have left this quote bare.
+    if layout.tabbed and "\t" not in head[0].text.strip() and not cells[0].startswith("#"):
+        raise InputError(
+            f"{head[0].place} has no tab between columns, as the other lines have: "
+            f"{head[0].text[:40]!r}. If it is a title, begin it with '# '."
+        )
     for place, text in source.lines:
         cells = conll_cells(text) if text.strip() else []
         if cells and _is_comment(text, cells, layout):

@@ -3,11 +3,10 @@
 import csv
 import itertools
 import re
-import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import InputError
 from elmo_tf.text.lines import MAX_LINE_CHARACTERS
 from elmo_tf.text.source import Line, Place, Reject, Row, first_lines, stop_reading
 
@@ -28,23 +27,38 @@ def split_loosely(text: str, separator: str) -> list[str]:
     return next(csv.reader([text[:100_000]], delimiter=separator, skipinitialspace=True))
 
 
+def filled_width(cells: Sequence[str]) -> int:
+    """Spreadsheets pad rows with empty cells."""
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return width
+
+
+def fits(cells: Sequence[str], first: Sequence[str]) -> bool:
+    """Only empty cells may be missing or extra. Any other difference shifts the columns."""
+    needed = filled_width(first)
+    return len(cells) >= needed and (len(cells) <= len(first) or filled_width(cells) <= needed)
+
+
 def split_rows(
     lines: Iterator[Line], separator: str, quoting: str | None, reject: Reject = stop_reading
 ) -> Iterator[Row]:
     """A blank line is a row of no cells. With no `quoting`, the quotes in the file decide."""
-    width = 0
+    above: list[list[str]] = []  # The first two rows.
     for line in lines:
         cells = line.text.split(separator) if line.text.strip() else []
-        width = width or len(cells)
         if quoting != "none" and '"' in line.text and any(map(_opens_a_quote, cells)):
             rest, ahead = itertools.tee(itertools.chain([line], lines))
             sample = [] if quoting else first_lines(ahead, _LINES_TO_JUDGE_QUOTES)
             del ahead  # It would hold on to every line.
-            if (quoting or _quoting_of(sample, separator, width)) == "csv":
+            if (quoting or _quoting_of(sample, separator, above)) == "csv":
                 yield from _split_quoted(rest, separator, reject)
             else:
                 yield from split_rows(rest, separator, "none")
             return
+        if len(above) < 2 and filled_width(cells):
+            above.append(cells)
         yield Row(line.place, cells)
 
 
@@ -52,24 +66,38 @@ def _opens_a_quote(cell: str) -> bool:
     return cell.lstrip(" ").startswith('"')
 
 
-def _quoting_of(sample: list[Line], separator: str, width: int) -> str:
+def _quoting_of(sample: list[Line], separator: str, above: list[list[str]]) -> str:
     """Spreadsheets quote TSV, and most programs do not: there a quote may never close."""
-    rows = [line.text.split(separator) for line in sample if line.text.strip()]
+    rows = [cells for line in sample if filled_width(cells := line.text.split(separator))]
     quoted = [cell.strip() for cells in rows for cell in cells if _opens_a_quote(cell)]
-    if any(len(cells) != width for cells in rows):
-        return "csv"
     if all(map(QUOTED.fullmatch, quoted)):
-        if len(quoted) < len(rows) and not any('""' in cell for cell in quoted):
-            message = f"{sample[0].place}: the quotes around {quoted[0][:40]} are left out."
-            warnings.warn(f"{message} {QUOTING_REMEDY}", ElmoWarning, 2)
-        return "csv"
-    try:
-        widths = {len(row.cells) for row in _split_quoted(sample, separator) if row.cells}
-    except InputError:
-        return "none"
-    if widths == {width}:
+        return _quoting_of_whole_cells(quoted, [*above[1:], *rows], sample[0].place)
+    unreadable: list[Place] = []
+    as_csv = _split_quoted(sample, separator, lambda place, _: unreadable.append(place))
+    joined = [row.cells for row in as_csv if filled_width(row.cells)]
+    # A row that fits neither way is a mistake of its own, and settles nothing.
+    faults, csv_faults = (
+        sum(not fits(cells, (above or way)[0]) for cells in way) for way in (rows, joined)
+    )
+    if faults == csv_faults + len(unreadable):
         raise InputError(f"{sample[0].place}: a quote may span several lines. {QUOTING_REMEDY}")
-    return "none"
+    return "csv" if faults > csv_faults + len(unreadable) else "none"
+
+
+def _quoting_of_whole_cells(quoted: list[str], rows: list[list[str]], place: Place) -> str:
+    """Programs quote a whole column, or each cell with a quote, or as Excel does, with a comma."""
+    bare = "".join(cell for cells in rows for cell in cells if not _opens_a_quote(cell))
+    columns = itertools.zip_longest(*rows, fillvalue="")
+    if any('""' in cell for cell in quoted) or any(
+        any(map(_opens_a_quote, column)) and all(map(_opens_a_quote, filter(str.strip, column)))
+        for column in columns
+    ):
+        return "csv"
+    if '"' in bare:
+        return "none"
+    if any(mark not in bare and all(mark in cell for cell in quoted) for mark in ",;"):
+        return "csv"
+    raise InputError(f"{place}: {quoted[0][:40]} may be a quoted cell. {QUOTING_REMEDY}")
 
 
 def _split_quoted(

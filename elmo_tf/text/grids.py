@@ -9,7 +9,7 @@ from typing import NamedTuple
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text.binary_tables import read_worksheets
 from elmo_tf.text.columns import Column
-from elmo_tf.text.delimited import ONE_COLUMN, SEPARATORS, split_loosely, split_rows
+from elmo_tf.text.delimited import ONE_COLUMN, SEPARATORS, filled_width, split_loosely, split_rows
 from elmo_tf.text.source import Place, Row, Source, peek, stop_reading
 
 ROWS_TO_HEADER = 50
@@ -50,14 +50,6 @@ def read_grid(source: Source, columns: Sequence[Column]) -> tuple[Iterator[Row],
             f"the header's line, as in --header {start}, or pass --header none."
         )
     return rows, fit.named > 0 if options.header is None else options.header > 0
-
-
-def filled_width(cells: Sequence[str]) -> int:
-    """Spreadsheets pad rows with empty cells."""
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
 
 
 def _worksheet(source: Source, columns: Sequence[Column], count: int) -> list[Row]:

@@ -14,7 +14,7 @@ class ReadOptions:
     What is left at `None` is taken from the file, which is refused if it could mean two things.
     """
 
-    tokenizer: Tokenizer = "whitespace"  # For raw strings. A file's own tokens are kept.
+    tokenizer: Tokenizer = "auto"  # For raw strings. A file's own tokens are kept.
     input_format: str = "auto"
     encoding: str = "utf-8"
     vectors_encoding: str = "utf-8"  # Of word vectors, which come from elsewhere than the text.
@@ -36,6 +36,11 @@ class ReadOptions:
         for name, known in [("quoting", ("csv", "none")), ("tag_scheme", ("io", "plain"))]:
             if (value := getattr(self, name)) not in (None, *known):
                 raise InputError(f"{name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether a file whose name states no format is meant as a table."""
+        return bool(self.text_column or self.id_column or self.header)
 
 
 FLAG_NAMES = [field.name for field in dataclasses.fields(ReadOptions)]

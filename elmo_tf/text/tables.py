@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.text.binary_tables import cell_text, read_parquet
 from elmo_tf.text.columns import TEXT_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
-from elmo_tf.text.grids import filled_width, read_grid
+from elmo_tf.text.delimited import filled_width, fits
+from elmo_tf.text.grids import read_grid
 from elmo_tf.text.json_values import Fields, checked, read_json, starts_json
+from elmo_tf.text.signs import FASTTEXT_LABEL, FASTTEXT_LINE, NUMBER, holds_tokens
 from elmo_tf.text.source import Line, Place, Row, Source, peek
 
 GRID_FORMATS = "csv", "tsv", "excel"  # Rows of strings.
 OBJECT_FORMATS = "json", "jsonl", "parquet", "fasttext"  # Records of named values.
-FASTTEXT_LABEL = "__label__"
-FASTTEXT_LINE = re.compile(rf"{FASTTEXT_LABEL}|.*\s{FASTTEXT_LABEL}[\w.-]+$")
-NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 _ROWS_TO_JUDGE_HEADER = 1000
 _PRINTED_LIST = re.compile(r"""(?s)\[(['"].*['"])?\]""")
@@ -174,7 +173,15 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
     first = head[0].cells
     labelled = any(column.kind == "label" for column in columns)
     otherwise = ", or pass --input-format text if it is no table" * (len(columns) == 1)
-    if not labelled and Column(TOKEN_NAMES).candidates(first):
+    has_tokens = not labelled and holds_tokens(head)
+    if has_tokens and source.options.input_format == "auto":
+        raise InputError(
+            f"{source.name} seems to have a token in each row. Pass --input-format conll to read "
+            f"its sentences, or --input-format {source.format.replace('auto', 'csv')} if each row "
+            "is a text."
+        )
+    is_of_words = len(first) > 1 and all(len("_".join(row.cells).split()) == 1 for row in head)
+    if has_tokens or (not labelled and (is_of_words or Column(TOKEN_NAMES).candidates(first))):
         otherwise = ", or pass --input-format conll if each row is a token"
     if len(first) == len(columns) == 1 and not columns[0].chosen:
         columns = [columns[0]._replace(chosen="1")]
@@ -225,12 +232,11 @@ def _refuse_printed_lists(rows: list[Row], position: int) -> None:
 
 
 def _check_width(row: Row, first: list[str]) -> None:
-    """Only empty cells may be missing or extra. Any other difference shifts the columns."""
-    count, needed = len(row.cells), filled_width(first)
-    if count < needed or (count > len(first) and filled_width(row.cells) > needed):
+    if not fits(row.cells, first):
         raise InputError(
-            f"{row.place} has {count} columns, and the first row has {len(first)}. A text that "
-            "holds the separator or a line break needs double quotes around it (--quoting csv)."
+            f"{row.place} has {len(row.cells)} columns, and the first row has {len(first)}. A text "
+            "that holds the separator or a line break needs double quotes around it "
+            "(--quoting csv)."
         )
 
 

@@ -28,7 +28,7 @@ class Layout(NamedTuple):
             return False
         if NUMBERED.match(below):  # It may also be the end of "see Figure 3."
             return is_full and not (NUMBERED.match(line) or line.rstrip()[-1] in ".:;")
-        if self.keeps_lines_apart and (is_finished(line) or not self.has_capitals):
+        if self.keeps_lines_apart and (_is_finished(line) or not self.has_capitals):
             return False
         return is_full or _initial(below).islower() or line.rstrip().endswith(",")
 
@@ -39,21 +39,19 @@ def layout_of(lines: Sequence[str]) -> Layout:
     lengths = sorted(len(line.rstrip()) for line in filled) or [0]
     width = min(lengths[len(lengths) * 9 // 10], MAX_WIDTH)
     pairs = [pair for pair in itertools.pairwise(lines) if all(map(str.strip, pair))]
-    cut = [
-        (line, below)
-        for line, below in pairs
-        if not (is_finished(line) or _is_capitalised(below) or below.startswith("http"))
-    ]
-    # Separate texts in small letters seem to be cut too, but their lengths vary.
-    wraps = sum(_is_full(*pair, width) for pair in cut)
-    is_wrapped = wraps >= max(1, 0.75 * len(cut), len(pairs) / 5) and any(map(is_finished, filled))
+    cut = [(line, below) for line, below in pairs if not _is_finished(line) and _goes_on(below)]
     has_capitals = any(map(_is_capitalised, filled))
+    # Separate texts in small letters seem to be cut too, but given enough, their lengths vary.
+    enough = 1 if has_capitals or not any(map(str.islower, filled)) else 8
+    wraps = sum(_is_full(*pair, width) for pair in cut)
+    is_wrapped = wraps >= max(enough, 0.75 * len(cut), len(pairs) / 5)
+    is_wrapped &= any(map(_is_finished, filled))
     long = sum(len(line) > _FULL * width for line, _ in pairs)
     is_sure = long >= 3 and (wraps < long / 4 or not has_capitals)
     return Layout(width, is_wrapped, is_sure and not is_wrapped, has_capitals)
 
 
-def is_finished(line: str) -> bool:
+def _is_finished(line: str) -> bool:
     return bool(_FINISHED.search(line.rstrip()[-10:]))
 
 
@@ -69,3 +67,8 @@ def _initial(line: str) -> str:
 
 def _is_capitalised(line: str) -> bool:
     return _initial(line).isupper()
+
+
+def _goes_on(line: str) -> bool:
+    """Whether it begins with a small letter, or with one of a script that has no capitals."""
+    return _initial(line).isalpha() and not (_is_capitalised(line) or line.startswith("http"))

@@ -3,6 +3,8 @@
 import csv
 import json
 
+import openpyxl
+import pyarrow.parquet
 import pytest
 
 import elmo_tasks
@@ -21,10 +23,10 @@ SENTENCES = [["Ola", "Dahl", "ran", "home"], ["cats", "like", "Oslo", "too"]]
 ENTITIES = [["B-PER", "I-PER", "O", "O"], ["O", "O", "B-LOC", "O"]]
 UPOS = [["PROPN", "PROPN", "VERB", "ADV"], ["NOUN", "VERB", "PROPN", "ADV"]]
 TEXTS = {
-    "two-rows.csv": ["Good film. Loved it", "Bad film"],
+    "two-rows.csv": ["Good film . Loved it", "Bad film"],
     "reviews.csv": [
-        *("A fine film, really", "Dull and far too long", "The café was great"),
-        *('He said "no" twice', "Lovely acting", "Awful script"),
+        *("A fine film , really", "Dull and far too long", "The café was great"),
+        *('He said " no " twice', "Lovely acting", "Awful script"),
     ],
     "plus.conllup": [" ".join(tokens) for tokens in SENTENCES],
 }
@@ -62,7 +64,7 @@ def test_score_vectors_and_train_read_the_same_texts(cli, scoring_model, tmp_pat
 
     job = Job([str(table)], tmp_path / "run", str(STANDARD / "options.json"))
     corpus = make_plan(job, 1).corpus
-    assert (corpus.folder / "text").read_text() == "Good\tfilm.\tLoved\tit\nBad\tfilm\n"
+    assert (corpus.folder / "text").read_text() == "Good\tfilm\t.\nLoved\tit\nBad\tfilm\n"
 
 
 def test_predictions_stay_in_step_with_their_rows(cli, classifier):
@@ -164,9 +166,9 @@ def test_tags_that_would_be_learnt_wrongly(name, options, message):
 
 def test_bare_tags_become_spans_by_a_flag_that_the_task_remembers(cli, tmp_path):
     data, folder = CASES / "io.conll", tmp_path / "task"
-    with pytest.warns(ElmoWarning, match="--tag-scheme io"):
-        assert read(tagging, "io.conll")[0].tags == ["PER", "PER", "O", "O"]
+    assert read(tagging, "io.conll", tag_scheme="plain")[0].tags == ["PER", "PER", "O", "O"]
     files = "--train", data, "--dev", data, "--output", folder
+    assert "--tag-scheme io" in cli.fails("task", "train", "tagging", *files, *SMALL)
     cli("task", "train", "tagging", *files, *SMALL, "--tag-scheme", "io")
     output = cli("task", "evaluate", folder, data)
     assert "recall" in printed(output)[0] and "--tag-scheme" not in output.err
@@ -223,3 +225,75 @@ def test_ids_stay_text_in_a_spreadsheet(cli, scoring_model):
     table = cli("score", CASES / "formula-ids.fasta", "--model", scoring_model).out
     keys = [row[0] for row in csv.reader(table.splitlines(), delimiter="\t")]
     assert keys[1:3] == ["'=1+1", "'@SUM(A1)"] and keys[4:6] == ['"q', "'-5"]
+
+
+def embedding(path, *flags):
+    return "embed", path, "-", "--model", STANDARD, "--pooled", *flags
+
+
+def embedded(cli, path, *flags):
+    return [" ".join(record["tokens"]) for record in printed(cli(*embedding(path, *flags)))]
+
+
+@pytest.mark.parametrize(("name", "keys"), [("quotes.txt", "00011112222"), ("wrapped.txt", "004")])
+def test_documents_give_whole_sentences(cli, name, keys):
+    found = printed(cli(*embedding(CASES / name, "--split-sentences")))
+    assert "".join(record["key"] for record in found) == keys
+    assert all("".join(record["tokens"]).count(".") == 1 for record in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice", "first", "count"),
+    [
+        ("labelled-tab.txt", ["--input-format tsv", "--text-column 1"], "Good film .", 4),
+        ("labelled-comma.txt", ["--input-format csv", "--text-column 2"], "Good film .", 4),
+        ("answers.txt", ["--input-format csv", "--text-column Q2"], "The staff were kind to us", 3),
+        ("trailing-tab.tsv", ["--quoting none"], '" 7 inch screen', 4),
+        ("tokens.tsv", ["--input-format conll"], "Aspirin eases pain", 2),
+    ],
+)
+def test_following_the_advice_gives_the_texts(cli, name, advice, first, count):
+    flags = []
+    for step in advice:
+        assert step.removesuffix(" Q2").rstrip(" 12") in cli.fails(*embedding(CASES / name, *flags))
+        flags += step.split()
+    texts = embedded(cli, CASES / name, "--tokenizer", "words", *flags)
+    assert (texts[0], len(texts)) == (first, count)
+
+
+def test_predict_does_not_take_words_for_sentences(cli, classifier):
+    command = "task", "predict", classifier, CASES / "tokens.tsv"
+    for flags in [(), ("--text-column", 1)]:
+        assert "--input-format conll" in cli.fails(*command, *flags)
+    assert len(printed(cli(*command, "--input-format", "conll"))) == 2
+
+
+def test_parquet_keeps_a_fasta_id(cli, tmp_path):
+    cli("embed", CASES / "domain.fasta", tmp_path / "a.parquet", "--model", STANDARD, "--pooled")
+    assert pyarrow.parquet.read_table(tmp_path / "a.parquet")["key"].to_pylist() == ["P00001/18-25"]
+
+
+def test_a_stray_cell_is_named(cli, tmp_path):
+    assert "XFD6000. Delete the stray cell" in cli.fails(*embedding(CASES / "stray-cell.xlsx"))
+    book = openpyxl.load_workbook(CASES / "stray-cell.xlsx")
+    book.active["XFD6000"] = None
+    book.save(tmp_path / "a.xlsx")
+    assert embedded(cli, tmp_path / "a.xlsx") == ["A fine film", "Dull"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("reviews.csv", "--sheet 1"),
+        ("domain.fasta", "--id-column id"),
+        ("records.json", "--quoting csv"),
+        ("records.json", "--header none"),
+        ("quotes.txt", "--quoting none"),
+        ("stray-cell.xlsx", "--encoding cp1252"),
+        ("reviews.csv", "--text-column 1 --input-format text"),
+    ],
+)
+def test_an_option_that_the_format_does_not_use_is_refused(cli, name, flags):
+    assert f"{flags.split()[0]} has no effect" in cli.fails(
+        *embedding(CASES / name, *flags.split())
+    )

@@ -332,7 +332,7 @@ def test_a_column_may_number_the_sentences(read, name):
     text = f"word,tag,{name}\n" + "".join(f"a,B-X,{n // 2}\n" for n in range(202))
     options = {}
     if name == "utterance":
-        with pytest.warns(ElmoWarning, match="one sentence of 202 tokens.*--id-column"):
+        with pytest.raises(InputError, match=r"one sentence of 202 tokens.*--id-column"):
             read(tagging.read, text, "a.csv")
         options = {"id_column": name}
     assert read(tagging.read, text, "a.csv", **options) == [Tagged(["a"] * 2, ["B-X"] * 2)] * 101
@@ -409,15 +409,18 @@ def test_pairs_in_columns_of_other_names(read):
     assert pairs == [Pair(["B"], ["A"])]
 
 
-def test_an_answer_that_is_not_in_its_context_is_left_out(read):
-    with pytest.warns(ElmoWarning, match="'Rome' is not in its context.*left out: 1"):
-        [question] = read(qa.read, squad(asked("Rome", 21), asked("York", 21)))
-    assert question.answers == ["York"]
+def test_an_answer_that_is_not_in_its_context_is_scored_but_not_learnt(read):
+    with pytest.warns(ElmoWarning, match="'Rome' is not in its context.*not learnt: 1"):
+        lost, found = read(qa.read, squad(asked("Rome", 21), asked("York", 21)))
+    assert (lost.answers, lost.span) == (["Rome"], None)
+    assert found.answers == ["York"] and found.span
 
 
 def test_raw_documents(read):
-    text = 'Mr. J. Lee paid 3.5. "Go!" she said\nhe left . it ended\n\n\n好。是\n'
+    text = 'Mr. J. Lee paid 3.5. "Go!" she said\nhe left . it ended\n\n\n好 。 是\n'
     first, second = read(coref.read_raw, text, tokenizer="whitespace")
     sentences = ["Mr. J. Lee paid 3.5.", '"Go!" she said', "he left .", "it ended"]
     assert [" ".join(tokens) for tokens in first.sentences] == sentences
-    assert second == Document("1", [["好。"], ["是"]])
+    assert second == Document("1", [["好", "。"], ["是"]])
+    [wrapped] = read(coref.read_raw, "The ferry left a little after\nnine. It came back.\n")
+    assert [len(tokens) for tokens in wrapped.sentences] == [8, 4]

@@ -11,17 +11,12 @@ from elmo_tf.text.conll2012 import Sentence, documents_of, is_conll2012, read_do
 from elmo_tf.text.lines import FilePath, display_name
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.records import is_plain_text, records_of
+from elmo_tf.text.segmentation import split_sentences
 from elmo_tf.text.source import Line, Place, Source, check_length, tokenize
+from elmo_tf.text.wrapping import layout_of
 
 _MARK = re.compile(r"(\()?(\d+)(\))?")
 _CELL = re.compile(r"[-_]|(?:(?:\(\d++\)?+|\d++\))\|?)++")
-_SENTENCE_END = re.compile(
-    r"""(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)(?<!\bProf)  # Not an initial or a title,
-        [.!?…]["'”’)\]]*+\s++(?![a-z])                           # nor: "Go!" he said.
-      | (?<=\s)[.!?]\s++(?=[a-z])                                # Tokenised, in lower case.
-      | [。！？]++[”’」』）]*+""",
-    re.VERBOSE,
-)
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Document]:
@@ -54,21 +49,15 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Docume
 
 
 def _document(name: str, lines: list[Line], options: ReadOptions) -> Document:
-    texts = (sentence for line in lines for sentence in _sentences(line))
+    written = [line.text for line in lines]
+    parts = [Line(lines[0].place, "\n".join(written))] if layout_of(written).is_wrapped else lines
+    texts = ((place, span.text) for place, text in parts for span in split_sentences(text))
     sentences, length = [], 0
     for tokens in filter(None, tokenize(texts, options)):
         sentences.append(tokens)
         length += len(tokens)
         check_length(length, lines[0].place)
     return Document(name, sentences)
-
-
-def _sentences(line: Line) -> Iterator[Line]:
-    start = 0
-    for end in _SENTENCE_END.finditer(line.text):
-        yield Line(line.place, line.text[start : end.end()])
-        start = end.end()
-    yield Line(line.place, line.text[start:])
 
 
 def _clusters(sentences: list[Sentence]) -> list[list[Span]]:

@@ -42,14 +42,15 @@ def read(path: FilePath, options: ReadOptions) -> list[Question]:
         start = _nearest(texts[0], entry.context, stated)
         if start is None:
             lost.append(f"{entry.place}: the answer {texts[0][:40]!r} is not in its context")
+            examples.append(question._replace(answers=texts))
             continue
         if start != stated:
             moved.append(f"{entry.place}: the answer {texts[0][:40]!r} is not at its answer_start")
         span = _span(question.passage, start, start + len(texts[0]))
         examples.append(question._replace(answers=texts, span=span))
-    if not examples:
+    if len(lost) == len(examples):
         raise InputError(f"{lost[0]}. An answer is a part of its context, letter for letter.")
-    for faults, fate in [(moved, "moved to the nearest match"), (lost, "left out")]:
+    for faults, fate in [(moved, "moved to the nearest match"), (lost, "scored, not learnt")]:
         if faults:
             warnings.warn(f"{faults[0]}. Such answers are {fate}: {len(faults):,}.", ElmoWarning, 2)
     return examples

@@ -1,7 +1,7 @@
 """Tokens and their tags: in columns, as in CoNLL and CoNLL-U, or as two lists in each record."""
 
 import re
-import warnings
+from collections import Counter
 from collections.abc import Iterator
 
 from conllu.parser import parse_dict_value
@@ -9,7 +9,7 @@ from conllu.parser import parse_dict_value
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tasks.readers.span_tags import marks_spans, to_iob2
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import InputError
 from elmo_tf.text.binary_tables import cell_text
 from elmo_tf.text.columns import TAG_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
 from elmo_tf.text.conll import Sentence, TokenTable, read_token_table
@@ -17,7 +17,8 @@ from elmo_tf.text.conll2012 import is_conll2012
 from elmo_tf.text.json_values import checked
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import looks_like, read_records
+from elmo_tf.text.records import read_records
+from elmo_tf.text.signs import looks_like
 from elmo_tf.text.source import Line, Source, check_length
 from elmo_tf.text.tables import holds_objects, read_columns
 
@@ -30,8 +31,9 @@ def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
     distinct = {tag.text for _, tags in at_least_one(sentences, path) for tag in tags}
     _check_plausible(distinct, sentences, source.name)
     if not marks_spans(distinct):
+        if options.tag_scheme is None:
+            _check_are_plain(Counter(tag.text for _, tags in sentences for tag in tags), source)
         if options.tag_scheme != "io":
-            _warn_if_spans_are_missed(distinct, source)
             return [Tagged(tokens, [tag.text for tag in tags]) for tokens, tags in sentences]
         sentences = [(tokens, list(map(_inside, tags))) for tokens, tags in sentences]
     examples = [Tagged(tokens, to_iob2(tags)) for tokens, tags in sentences]
@@ -120,18 +122,21 @@ def _inside(tag: Line) -> Line:
     return Line(tag.place, "O" if tag.text in ("O", "o", "_") else f"I-{tag.text}")
 
 
-def _warn_if_spans_are_missed(tags: set[str], source: Source) -> None:
-    if "O" in tags and len(tags) > 1:
-        advice = "If a run of one tag is a span, pass --tag-scheme io for span F1"
-    elif all(tag.isdigit() for tag in tags):
-        advice = "If the numbers stand for tags such as B-PER, put those in their place for span F1"
-    elif len({tag.lower() for tag in tags}) < len(tags):
-        advice = "Tags that differ only in letter case count as different"
+def _check_are_plain(counts: Counter[str], source: Source) -> None:
+    """Where most words are outside any span, a tagger that finds none has a high accuracy."""
+    [(commonest, _)] = counts.most_common(1)
+    if len(counts) > 1 and commonest == "O":
+        problem = "Most tags are O. If a run of one other tag is a span, pass --tag-scheme io"
+    elif len(counts) > 1 and commonest == "0" and all(map(str.isdigit, counts)):
+        problem = "The tags are numbers. If they stand for O, B-PER and the like, write those"
+    elif len({tag.lower() for tag in counts}) < len(counts):
+        problem = "Some tags differ only in letter case. Spell each one way"
     else:
         return
-    if source.options.tag_scheme is None:
-        message = f"{source.name} is scored by the accuracy of all tags. {advice}."
-        warnings.warn(f"{message} --tag-scheme plain ends this warning.", ElmoWarning, 3)
+    raise InputError(
+        f"{source.name}: {problem}. To keep the tags as they are, and score by accuracy, pass "
+        "--tag-scheme plain."
+    )
 
 
 def _refuse_spans_elsewhere(sentences: list[Sentence]) -> None:
@@ -154,8 +159,10 @@ def _check_plausible(distinct: set[str], sentences: Sentences, name: str) -> Non
     if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for tag in distinct):
         raise InputError(f"{name} has quotes around its tags. Pass --quoting csv.")
     if len(sentences) == 1 and (length := len(sentences[0][0])) > 200:
-        message = f"{name} is read as one sentence of {length:,} tokens. End each with an empty "
-        warnings.warn(f"{message}row, or name their ids' column with --id-column.", ElmoWarning, 3)
+        raise InputError(
+            f"{name} would be one sentence of {length:,} tokens. End each with an empty row, or "
+            "name their ids' column with --id-column."
+        )
     if len(sentences) > 3 and all(len(tokens) == 1 for tokens, _ in sentences):
         raise InputError(
             f"{name} has a blank line after every token. Leave one only after each sentence."

@@ -24,7 +24,7 @@ CONLLU = (
 SAMPLES = {
     "a.txt": ("a b\n\nc\u2028d\x0ce é\n", {"0": ["a", "b"], "1": [], "2": ["c", "d", "e", "é"]}),
     "a.CoNLLU": (CONLLU, {"0": ["I", "ca", "n't"], "1": ["New York", "#"]}),
-    "a.fasta": ("; note\n>sp/P1 name\nMK\nv l*\n\n>empty\n", {"sp_P1": list("MKVL"), "empty": []}),
+    "a.fasta": ("; note\n>sp/P1 name\nMK\nv l*\n\n>empty\n", {"sp/P1": list("MKVL"), "empty": []}),
 }
 SAVED_AS = {
     "clean": str.encode,
@@ -102,10 +102,15 @@ def test_cut_gzip_endless_line_and_unknown_encoding(tmp_path, monkeypatch):
         read(tmp_path / "a.txt", b"a" * 10 + b"\n" + b"a" * 11)
 
 
-def test_no_fasta_record_is_lost_to_its_id(tmp_path):
-    with pytest.warns(elmo_tf.ElmoWarning, match="is taken"):
-        records = read(tmp_path / "a.fa", b">a/b\nM\n>a_b#2\nK\n>a_b\nV\n>.\nL")
-    assert records == {"a_b": ["M"], "a_b#2": ["K"], "a_b#3": ["V"], ".#2": ["L"]}
+def test_fasta_ids_are_passed_on_unchanged(tmp_path):
+    ids = ["a/b", "a_b", "a/b", ".", "sentence_to_index"]
+    (tmp_path / "a.fa").write_text("".join(f">{name}\nM\n" for name in ids))
+    assert [record.key for record in read_records(tmp_path / "a.fa")] == ids
+
+
+def test_a_sequence_above_the_first_header_is_never_skipped(tmp_path):
+    with pytest.raises(elmo_tf.InputError, match=r"line 1: .* Put one above each sequence"):
+        read(tmp_path / "a.fa", b"P1\nMKVLAAGI\n>P2\nMK", input_format="fasta")
 
 
 def test_vocabulary(tmp_path):

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sys
+import zipfile
 
 import openpyxl
 import pyarrow
@@ -102,7 +103,7 @@ def test_what_csv_writes_is_read_back(tmp_path_factory, texts, separator, quotin
     except InputError as error:
         assert separator == "\t" and "--quoting csv" in str(error)
         records = list(read_records(path, ReadOptions(quoting="csv")))
-    assert [record.tokens for record in records] == [text.split() for text in texts]
+    assert [record.text for record in records] == [text.strip() for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -156,9 +157,31 @@ def test_quotes_in_tsv(read):
     bare = 'id\ttext\n1\t"Yes"\n2\t"No" he said\n3\t"Go\n'
     assert [text for _, text in read("a.tsv", bare)] == ['"Yes"', '"No" he said', '"Go']
     whole = 'id\ttext\n1\t"Yes"\n2\tNo\n'
-    with pytest.warns(ElmoWarning, match="line 2: .*--quoting none"):
-        assert read("a.tsv", whole)[0] == ("0", "Yes")
+    with pytest.raises(InputError, match=r"line 2: .*--quoting none"):
+        read("a.tsv", whole)
+    assert read("a.tsv", whole, quoting="csv")[0] == ("0", "Yes")
     assert read("a.tsv", whole, quoting="none")[0] == ("0", '"Yes"')
+
+
+@pytest.mark.parametrize(
+    ("cells", "texts"),
+    [
+        (['"Yes"', "", '"No"'], ["Yes", "", "No"]),
+        (["No", '"Yes, do"'], ["No", "Yes, do"]),
+        (['"Yes"', 'Say "no"'], ['"Yes"', 'Say "no"']),
+    ],
+    ids=["a whole column", "as Excel does", "a bare quote elsewhere"],
+)
+def test_quotes_around_whole_cells_of_tsv(read, cells, texts):
+    content = "id\ttext\n" + "".join(f"7\t{cell}\n" for cell in cells)
+    assert [text for _, text in read("a.tsv", content)] == texts
+
+
+@pytest.mark.parametrize("last", ["fine\tpos\t\t", "\t\t", "fine", "a\tb\tc"])
+@pytest.mark.parametrize("header", ["text\tlabel", "text\tlabel\t"])
+def test_an_odd_row_does_not_settle_the_quoting(read, header, last):
+    with pytest.raises(InputError, match="line 2: a quote may span"):
+        read("a.tsv", f'{header}\n"7 inch\tpos\nfits a 9"\tpos\n{last}\n')
 
 
 @pytest.mark.parametrize(
@@ -213,19 +236,55 @@ def test_mistakes_are_named(read, name, content, message):
         read(name, content)
 
 
-def test_prose_is_not_taken_for_a_table(read):
-    prose = "Well, no comment, he said\nYes, text, she said\n[1] a note\n{sic} and so on\n"
-    assert len(read("a.txt", prose)) == 4
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Well, no comment, he said\nYes, text, she said\n[1] a note\n{sic} and so on",
+        "Ann earns $62,500\nBo earns $1,055,008",
+        "It has 5 @,@ 000 seats .\nIt had 4 @,@ 000 .",
+        "It cost 1,000 pounds.\nWe paid 2,500 for it.",
+        '"Go," he said.\n"Stay," she said.',
+        "Yes , it is .\nNo , it is not .\nYes , we do .\nNo , we do not .",
+        "\tAn indented line.\n\tAnd another.\t",
+        "Tom &amp;Jerry left.\nSo did Mom &amp;Pop.",
+        "Good film\nDull plot\n\nFine cast\nToo long",
+    ],
+)
+def test_prose_is_not_taken_for_a_table(read, prose):
+    assert [text for _, text in read("a.txt", prose)] == [*map(str.strip, prose.split("\n"))]
 
 
-def test_what_may_be_a_table_is_read_as_text_with_a_warning(read, recwarn):
-    content = "ham\tSee you\nspam\tWin now\n"
-    assert read("a.txt", content, input_format="text") and read("a.txt", "a\tb\nc\td\te\n")
-    assert not recwarn
-    with pytest.warns(ElmoWarning, match="--input-format tsv"):
-        assert read("a.txt", content)[0] == ("0", "ham\tSee you")
-    with pytest.warns(ElmoWarning, match="--input-format tsv"):
-        assert len(read("b.txt", "Text\nSee you\n")) == 2
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ("ham\tSee you\nspam\tWin\tnow\n", "tsv"),
+        ("Messages\n\nham\tSee you\nspam\tWin now\n", "tsv"),
+        ("Text\nSee you\n", "csv"),
+        ("pos,Good, I think\nneg,Dull\n", "csv"),
+        ("pos, Good film\nneg, Dull, I fear\npos, Fine cast\nneg, Too long\n", "csv"),
+        ("Q1; Q2\nyes; Kind staff\nno; Too slow\nyes; All well\n", "csv"),
+        ("Aspirin,B-Drug\neases,O\n", "conll"),
+        ("Good film | 1\nDull plot | 0\n", "csv"),
+        ('"Good, I think","pos"\n"Dull","neg"\n', "csv"),
+        ("Good film.,1\nDull, I fear.,0\n", "csv"),
+        ("Dogs NNS\nbark VBP\n\nGo VB\nhome NN\n", "conll"),
+    ],
+)
+def test_a_table_under_a_neutral_name_is_not_read_as_text(read, content, kind):
+    with pytest.raises(InputError, match=f"--input-format {kind}, or --input-format text"):
+        read("a.txt", content)
+    assert len(read("a.txt", content, input_format="text")) == content.count("\n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+@pytest.mark.parametrize("tags", [("B-Drug", "O"), ("NN", "VB")])
+def test_a_word_in_each_row_is_not_read_as_a_text(read, suffix, tags):
+    rows = [("Aspirin", tags[0]), ("works", tags[1]), ("", ""), ("Take", tags[1]), ("it", tags[1])]
+    name, content = f"a.{suffix}", saved(suffix, rows, ("text", "tag"))
+    with pytest.raises(InputError, match="--input-format conll"):
+        read(name, content)
+    assert read(name, content, input_format="conll") == [("0", "Aspirin works"), ("1", "Take it")]
+    assert len(read(name, content, input_format=suffix.replace("xlsx", "excel"))) == 4
 
 
 def test_a_record_without_a_key_changes_no_later_one(read):
@@ -255,11 +314,57 @@ def test_a_sheet_of_notes_is_passed_over(read):
         read("a.xlsx", content, sheet="3")
 
 
+def test_a_stray_cell_is_named_only_in_the_sheet_that_is_read(read):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["text"])
+    book.active.append(["a"])
+    book.active["XFD9000"].font = openpyxl.styles.Font(bold=True)  # Empty, so it costs nothing.
+    notes = book.create_sheet("R&D")
+    notes["A900000"] = notes["ZZ2"] = 1
+    book.save(file)
+    assert read("a.xlsx", file.getvalue(), sheet="1") == [("0", "a")]
+    with pytest.raises(InputError, match=r"'R&D' has 2 filled cells, .* A900000 and ZZ2"):
+        read("a.xlsx", file.getvalue(), sheet="2")
+
+
+def test_a_stray_cell_of_open_document(read):
+    def sheet(far):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        gap = '<table:table-cell table:number-columns-repeated="999"/>'
+        rows = [(1, cell.format("text")), (1, cell.format("a")), (9000, gap), (1, gap + far(cell))]
+        body = "".join(
+            f'<table:table-row table:number-rows-repeated="{count}">{cells}</table:table-row>'
+            for count, cells in rows
+        )
+        spaces = " ".join(
+            f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+            for name in ("office", "table", "text")
+        )
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest/>")
+            table = f'<table:table table:name="a">{body}</table:table>'
+            book.writestr("content.xml", f"<office:body {spaces}>{table}</office:body>")
+        return file.getvalue()
+
+    assert read("a.ods", sheet(lambda cell: "")) == [("0", "a")]
+    with pytest.raises(InputError, match="reaches to ALL9003"):
+        read("a.ods", sheet(lambda cell: cell.format("x")))
+
+
 def test_quotes_around_every_token(read):
     content = '"a"\t"O"\n""\t""\n"b"\t"O"\n'
     with pytest.raises(InputError, match="--quoting csv"):
         read("a.conll", content)
     assert read("a.conll", content, quoting="csv") == [("0", "a"), ("1", "b")]
+
+
+def test_tokens_that_were_saved_with_commas_or_under_a_title(read):
+    assert read("a.tsv", "a,B-X\nb,O\n,\nc,O\n", input_format="conll") == [("0", "a b"), ("1", "c")]
+    titled = "My corpus\t\n\na\tB-X\nb\tO\n"
+    with pytest.raises(InputError, match=r"line 1 has no tab.*begin it with '# '"):
+        read("a.conll", titled)
+    assert read("a.conll", f"# {titled}") == [("0", "a b")]
 
 
 def test_sentences_of_conll_keep_their_ids(read):
