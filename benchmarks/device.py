@@ -57,7 +57,10 @@ def _training_rate(architecture: str, precision: str, text: list[list[str]], run
     run.mkdir()
     corpus = run.with_suffix(".txt")
     corpus.write_text("\n".join(map(" ".join, text)))
-    plan = make_plan(Job([str(corpus)], run, architecture, {"precision": precision}), devices=1)
+    plan = make_plan(
+        Job([str(corpus)], run, architecture, {"precision": precision, "batch_size": 128}),
+        devices=1,
+    )
     strategy, recipe = tf.distribute.get_strategy(), plan.recipe
     trainer = Trainer(strategy, plan.model, recipe, plan.total_steps)
     width = plan.model.architecture.max_characters

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 Rewrites = Mapping[str, str]  # Patterns and their replacements, in order.
+_NONE: Rewrites = {}
 
 
 class Rules(NamedTuple):
@@ -18,8 +19,8 @@ class Rules(NamedTuple):
     token: str  # Spaces are put around each match. It sees no further than the next space.
     after: Rewrites
     skipped: str  # The class of the characters that these steps may drop.
-    marks: Mapping[str, str] = {}  # Each of these characters is respelled.
-    conventions: Rewrites = {}  # Further rewrites, of a task.
+    marks: Mapping[str, str] = _NONE  # Each of these characters is respelled.
+    conventions: Rewrites = _NONE  # Further rewrites, of a task.
     only_if_raw: bool = False  # Whether a string that is tokenised already is only cleaned.
     normalises: bool = True  # To NFC, after cleaning. Only Python can.
 

@@ -272,7 +272,7 @@ UNSPACED = {
 @pytest.mark.parametrize("script", UNSPACED)
 def test_text_without_spaces_is_refused_and_the_advice_works(standard, script):
     text = UNSPACED[script]
-    with pytest.raises(elmo_tf.InputError, match="Sentence 1 has no spaces .* 'characters'"):
+    with pytest.raises(elmo_tf.InputError, match=r"Sentence 1 has no spaces .* 'characters'"):
         standard.embed(["Yes", text])
     assert len(*tokenizers.split([text], "characters")) == len(text)
 
