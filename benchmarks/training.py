@@ -13,7 +13,7 @@ from elmo_training.recipe import read_config
 def run(flags: Namespace) -> None:
     folder, files = flags.scratch / "training", TextFiles(flags.corpus[:10])
     words = Corpus.prepare(files, folder, None).most_frequent_words(50_000)
-    (folder / "corpus.txt").write_text("\n".join(map(" ".join, files.sentences())), "utf-8")
+    (folder / "corpus.txt").write_text("\n".join(map(" ".join, files)), "utf-8")
     for size in (50_000, 793_471):
         unseen = [f"<unseen-{number}>" for number in range(size - len(words))]
         (folder / f"{size}.txt").write_text("\n".join(words + unseen), "utf-8")

@@ -14,7 +14,8 @@ class Own:
     def __init__(self, vocabulary, corpus, output, precision="float32"):
         strategy = choose_devices(1).strategy
         Path(output).mkdir()
-        job = Job([corpus], Path(output), "small", {"precision": precision}, vocab_file=vocabulary)
+        overrides = {"precision": precision, "batch_size": 128}
+        job = Job([corpus], Path(output), "small", overrides, vocab_file=vocabulary)
         plan = make_plan(job, devices=1)
         self.trainer = Trainer(strategy, plan.model, plan.recipe, plan.total_steps)
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, 50, self.trainer.positions())

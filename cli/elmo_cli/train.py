@@ -1,5 +1,6 @@
 """Train a biLM, resume a run, or fine-tune a model."""
 
+import argparse
 import glob
 import math
 
@@ -18,7 +19,7 @@ from elmo_cli.flags import (
 _OVERRIDES = [
     ("--epochs --n-epochs", "n_epochs", float, "passes over the text"),
     ("--max-steps", "max_steps", int, "the run's length, in place of --epochs"),
-    ("--batch-size", "batch_size", int, "rows on each device"),
+    ("--batch-size", "batch_size", int, "rows on each device (default: to suit the text)"),
     ("--unroll-steps", "unroll_steps", int, "tokens of a row in a step"),
     ("--vocab-size --n-tokens-vocab", "n_tokens_vocab", int, "the most words to predict"),
     ("--negatives --n-negative-samples-batch", "n_negative_samples_batch", int, "sampled words"),
@@ -54,7 +55,7 @@ def add_flags(parser: Parser) -> None:
     )
     add("--from", dest="parent", metavar="MODEL", help="a model to fine-tune")
     add("--vocab-file", metavar="FILE", help="the words to predict (default: the most frequent)")
-    add("--dev", metavar="FILE", help="held-out text, for the perplexity at each checkpoint")
+    add("--dev", metavar="FILE", help="held-out text, on which the best checkpoint is chosen")
     add(
         "--checkpoint-seconds", type=number(float, 0), default=600, metavar="N", help="default: 600"
     )
@@ -62,6 +63,12 @@ def add_flags(parser: Parser) -> None:
     add("--devices", "--n-gpus", type=number(int, 1, 256), metavar="N", help="default: all GPUs")
     add("--n-train-tokens", metavar="N", help="ignored, since tokens are counted")
     add_text_flags(parser)
+    add(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="whether records are documents to split (default: where they clearly are)",
+    )
+    add("--language", type=str.lower, help="of those documents (default: en)")
     add_tokenizer_flag(parser)
     add_precision_flag(parser, default=None)
     add_tf32_flag(parser)
@@ -101,5 +108,7 @@ def run(flags: Flags) -> None:
         read_options(flags),
         flags.checkpoint_seconds,
         flags.max_minutes,
+        flags.split_sentences,
+        flags.language,
     )
     train(job, flags.devices)

@@ -1,10 +1,11 @@
 """Training on text that is small, foreign, or full of odd tokens."""
 
 import json
-import re
 import shutil
+import textwrap
 import warnings
 
+import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -13,9 +14,11 @@ import elmo_tf
 from elmo_tf.formats.handles import open_model
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary, read_vocabulary, write_vocabulary
+from elmo_training import launch
+from elmo_training.checkpoints import check_is_for_a_run
 from elmo_training.corpus import Corpus
 from elmo_training.plan import Job, make_plan
-from tests.support import DATA
+from tests.support import DATA, STANDARD, assert_close
 
 RELEASED = DATA / "released"
 ODD = ["\ufeffa", "a", "a\u2028b", "\x85", " a", "a b", "a\tb", "a\nb", "\r", '\t"a "', '"a "']
@@ -51,47 +54,119 @@ def test_a_word_model_of_odd_tokens_trains_and_loads(cli, tmp_path):
 
 
 @pytest.fixture
-def planned(tmp_path_factory, scoring_model):
-    """Plans a run on this text. Returns the plan and its warnings."""
+def planned(tmp_path_factory):
+    """Plans a run on this text, which must give no warning."""
 
-    def plan(text, vocab_file=None, parent=scoring_model, **overrides):
+    def plan(text, overrides=(), name="text", devices=1, **fields):
         folder = tmp_path_factory.mktemp("plan")
-        (folder / "text").write_text(text, "utf-8")
-        files, parent = [str(folder / "text")], str(parent)
-        job = Job(files, folder / "run", None, overrides, parent, vocab_file)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            return make_plan(job, 1), [str(warning.message) for warning in caught]
+        (folder / name).write_text(text, "utf-8")
+        job = Job([str(folder / name)], folder / "run", overrides=dict(overrides), **fields)
+        with warnings.catch_warnings(action="error", category=elmo_tf.ElmoWarning):
+            return make_plan(job, devices)
 
     return plan
 
 
-def test_low_coverage_names_a_flag_that_mends_it(planned, scoring_model):
-    text = "the река течёт .\n" * 10
-    plan, (warning,) = planned(text, batch_size=4)
-    assert plan.coverage == 0.5 and re.search("only 50% .* pass --vocab-size 30000", warning)
-    plan, said = planned(text, batch_size=4, n_tokens_vocab=30000)
-    assert (plan.coverage, said) == (1, [])
-    assert planned("the river rose .", batch_size=4)[1] == []
-    assert "convert" in planned(text, str(scoring_model / "vocab.txt"), batch_size=4)[1][0]
+def sentences_of(plan):
+    with plan.corpus.reader() as read:
+        return [" ".join(read(number)) for number in range(plan.corpus.sentences)]
 
 
-@pytest.mark.parametrize(("lines", "advised"), [(1, 4), (1300, 16), (10_500, None)])
-def test_a_default_batch_that_is_too_large_names_a_smaller_one(planned, lines, advised):
-    text = ("the bank " * 24 + ".\n") * lines
-    found = [re.search(r"--batch-size (\d+)", warning)[1] for warning in planned(text)[1]]
-    assert found == ([str(advised)] if advised else [])
-    assert planned(text, batch_size=advised or 128)[1] == []
+@pytest.mark.parametrize("copies", [1, 3])
+def test_the_rarest_words_are_left_out_so_that_unk_is_trained(planned, copies):
+    text = "".join(f"{'the bank ' * 9}w{n // 2} once{n}\n" for n in range(100)) * copies
+    plan = planned(text)
+    assert plan.vocabulary.words[3:] == ["the", "bank", *(f"w{n}" for n in range(50))]
+    assert plan.coverage == 0.95
+
+
+def test_no_more_words_are_left_out_than_unk_needs(planned):
+    rare = " ".join(f"once{n}" for n in range(100))
+    assert planned(rare).coverage == 0.9
+    assert len(planned(f"{'the ' * 900}{rare}", {"n_tokens_vocab": 54}).vocabulary) == 54
+    proteins = planned(f">a\n{'MKVLA' * 200}WW\n", name="p.fasta")
+    assert (proteins.coverage, proteins.model.tokenizer) == (1, "characters")
+
+
+def test_a_vocabulary_that_covers_too_little_is_extended(planned, scoring_model):
+    parent, text = open_model(scoring_model), "the река река река течёт .\n" * 10
+    plan = planned(text, parent=str(scoring_model))
+    assert set(plan.vocabulary.words) == {*parent.vocabulary.words, "река", "течёт"}
+    assert (plan.coverage, plan.vocabulary.words[3]) == (1, "река")
+    kept = [word for word in parent.vocabulary.words if word != "<UNK>"]
+    for name in ("softmax/W", "softmax/b"):
+        rows = plan.model.arrays[name][plan.vocabulary.ids(kept)]
+        assert_close(rows, parent.arrays[name][parent.vocabulary.ids(kept)], 0)
+    shares = plan.model.arrays["softmax/b"][plan.vocabulary.ids(["река", "течёт", "<UNK>"])]
+    unknown = parent.arrays["softmax/b"][parent.vocabulary.ids(["<UNK>"])]
+    assert_close(np.exp(shares - unknown), np.array([31, 11, 1]) / 43)
+
+    for size, expected in [(30_000, plan.vocabulary.words), (8, plan.vocabulary.words[:8])]:
+        capped = planned(text, {"n_tokens_vocab": size}, parent=str(scoring_model))
+        assert capped.vocabulary.words == expected
+    covered = planned("the river rose .", parent=str(scoring_model))
+    assert covered.vocabulary.words == parent.vocabulary.words
 
 
 @pytest.mark.parametrize(
-    "words", ["我们 今天 在 河边 散步 ， 然后 去 了 银行 。", "私 は 川 の そば を 歩き ます 。"]
+    ("lines", "devices", "size"), [(1, 1, 4), (1300, 1, 16), (1300, 2, 8), (10_500, 1, 128)]
 )
-def test_unsegmented_text_gets_one_warning(planned, words):
-    text, suited = words.replace(" ", ""), {"batch_size": 4, "n_tokens_vocab": 99}
-    (warning,) = planned(text)[1]
-    assert "--tokenizer characters" in warning
-    assert planned(text, **suited, **{"elmo_tf.tokenizer": "characters"})[1] == []
-    assert planned(words, **suited)[1] == []
+def test_a_built_in_config_sizes_its_batch_to_the_corpus(planned, lines, devices, size):
+    assert planned(("the bank " * 24 + ".\n") * lines, devices=devices).recipe.batch_size == size
+
+
+def test_a_batch_that_the_user_chose_stays(planned):
+    assert planned("the bank", {"batch_size": 64}).recipe.batch_size == 64
+    assert planned("the bank", config=str(STANDARD / "options.json")).recipe.batch_size == 128
+
+
+ARTICLE = "Mr. Lee saw the river rise by night. The old bank fell into it. Nobody was hurt at all."
+SPLIT = [
+    "Mr. Lee saw the river rise by night .",
+    "The old bank fell into it .",
+    "Nobody was hurt at all .",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", ARTICLE),
+        ("a.txt", textwrap.fill(ARTICLE, 22)),
+        ("a.jsonl", json.dumps({"text": textwrap.fill(ARTICLE, 22)})),
+    ],
+)
+def test_documents_are_split_into_sentences_and_so_is_dev(planned, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    plan = planned(text, name=name, dev_file=str(tmp_path / name))
+    assert sentences_of(plan) == list(map(" ".join, plan.dev)) == SPLIT
+
+
+def test_flags_settle_whether_to_split(planned):
+    assert planned(ARTICLE, split_sentences=False).corpus.sentences == 1
+    doubtful = "It rose. It fell.\nThe bank is shut.\nSo is the mill.\n"
+    assert planned(doubtful).corpus.sentences == 3
+    assert planned(doubtful, split_sentences=True).corpus.sentences == 4
+    german = "Das ist bzw. Regen. Es ist nass."
+    assert planned(german, split_sentences=True, language="de").corpus.sentences == 2
+    tokens = json.dumps({"tokens": " ".join(SPLIT).split()})
+    assert planned(tokens, name="a.jsonl").corpus.sentences == 1
+    with pytest.raises(elmo_tf.InputError, match="--split-sentences has no effect on the tokens"):
+        planned(tokens, name="a.jsonl", split_sentences=True)
+
+
+@pytest.mark.parametrize(
+    "words", ["我们 今天 在 河边 散步 ， 然后 去 了 银行 。", "เรา เดิน เล่น ริม แม่น้ำ แล้ว ไป ธนาคาร"]
+)
+def test_text_without_spaces_is_refused_and_the_advice_works(planned, tmp_path, words):
+    (tmp_path / "text").write_text(f"{words.replace(' ', '')}\n" * 5, "utf-8")
+    job = Job([str(tmp_path / "text")], tmp_path / "run")
+    with pytest.raises(elmo_tf.InputError, match="--tokenizer characters"):
+        launch.train(job)
+    check_is_for_a_run(job.output)
+    job.overrides["elmo_tf.tokenizer"] = "characters"
+    assert make_plan(job, 1).corpus.tokens == 5 * len(words.replace(" ", ""))
+    assert planned(words).corpus.tokens == len(words.split())
 
 
 @pytest.mark.parametrize("name", ["text.csv", "text.conll"])

@@ -71,6 +71,21 @@ def test_a_run_survives_a_rival_a_hang_up_and_a_full_disk(cli, resume, tmp_path,
     assert_close([actual[name] for name in expected], list(expected.values()), 1e-5)
 
 
+@pytest.mark.parametrize("name", ["corpus", "corpus/mine.txt", "logs/mine.txt", "vocab.txt"])
+def test_a_users_files_in_the_output_are_left_alone(cli, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    assert "is not a run" in cli.fails("train", RELEASED / "run-1.txt", "--output", tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_corpus_is_not_rebuilt_over_a_users_file(cli, resume, tmp_path):
+    corpus = tmp_path / "run" / "corpus"
+    (corpus / "text").rename(corpus / "mine.txt")
+    assert "did not write" in cli.fails(*resume)
+    assert (corpus / "mine.txt").exists()
+
+
 def test_logs_that_cannot_be_written_are_one_line(cli, resume, tmp_path):
     (tmp_path / "run" / "logs").write_text("in the way")
     last_line = cli(*resume, status=1).err.splitlines()[-1]

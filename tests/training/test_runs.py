@@ -13,6 +13,7 @@ import elmo_tf
 from elmo_cli.main import main
 from elmo_tf.config import Architecture
 from elmo_tf.engine.softmax import total_score
+from elmo_training.plan import Job, make_plan
 from elmo_training.recipe import NAMED_CONFIGS, Recipe, overridden, read_config
 from tests.support import COMMAND, STANDARD, TRAINED, assert_close, needs_reference, read_arrays
 from tests.training import cluster
@@ -26,7 +27,8 @@ def unbroken(job, tmp_path_factory):
 
 
 def weights(folder):
-    return list(read_arrays(folder / "weights.hdf5").values())
+    arrays = read_arrays(folder / "checkpoint.h5")
+    return [array for name, array in arrays.items() if name.startswith("weights/")]
 
 
 def step_of(folder):
@@ -35,15 +37,23 @@ def step_of(folder):
 
 def test_a_run_learns_and_plots_its_curves(job, unbroken):
     lines = job[1].read_text().splitlines()
-    scores = elmo_tf.load(unbroken).score(lines)
+    scores = elmo_tf.load(unbroken).score(lines, closed_vocabulary=True)
     # Word frequencies alone give 13, and a perfect model 11 ** (1 / 5) = 1.6.
     as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1)
     assert total_score(as_trained.score(lines)).perplexity < 4
     curves = EventAccumulator(str(unbroken / "logs")).Reload()
     assert {"train/sampled_loss", "train/tokens_per_second"} < set(curves.Tags()["tensors"])
-    (point,) = curves.Tensors("dev/perplexity")
-    plotted = np.frombuffer(point.tensor_proto.tensor_content, "float32")
-    assert_close(plotted, [total_score(scores).perplexity], 1e-4)
+    points = curves.Tensors("dev/perplexity")
+    assert [point.step for point in points] == [0, 25, 50, 75, 100, 120]
+    plotted = [np.frombuffer(point.tensor_proto.tensor_content, "float32") for point in points]
+    assert_close(min(plotted), [total_score(scores).perplexity], 1e-4)
+
+
+def test_a_run_that_carried_state_starts_from_a_primed_one(job, unbroken):
+    elmo, lines = elmo_tf.load(unbroken), job[1].read_text().splitlines()
+    primed = total_score(elmo.score(lines)).perplexity
+    elmo.prime([])
+    assert primed < 2 < total_score(elmo.score(lines)).perplexity
 
 
 def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_path):
@@ -110,6 +120,7 @@ def test_another_run_is_refused_and_nothing_changes(cli, job, unbroken, tmp_path
     ]:
         assert f"another {message}" in cli.fails(*job, "--save_dir", unbroken, *flags)
     assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert "did not begin from mini" in cli.fails(*job, "--output", unbroken, "--from", "mini")
     with filelock.FileLock(unbroken / ".lock"):
         assert "Another process" in cli.fails(*job, "--output", unbroken)
 
@@ -127,6 +138,13 @@ def test_mistakes(cli, job, tmp_path):
         ([*job, "--output", "gs://bucket/run"], "local path"),
         (["train", *output], "Name the files"),
         ([*job, *output, "--from", STANDARD, "--n-layers", 3], "no flag can change it"),
+        ([*job, *output, "--optimizer", "adagrad", "--weight-decay", 0], "no effect with Adagrad"),
+        ([*job[:2], *output, "--config", "small", "--warmup-steps", 5], "--warmup-steps has no"),
+        ([*job, *output, "--epochs", 2, "--max-steps", 3], "--epochs has no effect"),
+        ([*job, *output, "--vocab-size", 9, "--vocab-file", "v"], "--vocab-size has no effect"),
+        ([*job[:2], *output, "--config", "mini-words", "--n-highway", 0], "--n-highway has no"),
+        ([*job, *output, "--no-split-sentences", "--language", "de"], "--language has no"),
+        ([*job, *output, "--id-column", "id"], "--id-column has no effect"),
     ]:
         assert message in cli.fails(*arguments)
 
@@ -176,6 +194,11 @@ def test_fine_tuning_a_bilm_tf_checkpoint_takes_its_recipe(cli, job, tmp_path):
     assert "--vocab_file" in cli.fails(*job[:2], *flags)
     assert "500 words" in cli(*job[:2], *flags, "--vocab_file", TRAINED / "vocab.txt").err
     assert read_arrays(tmp_path / "checkpoint.h5")["progress/accumulator/softmax/W"].min() > 1
+
+
+def test_epochs_override_a_configs_steps(job, tmp_path):
+    plan = make_plan(Job([str(job[1])], tmp_path, str(job[3]), {"n_epochs": 0.32}), 1)
+    assert plan.total_steps == 10
 
 
 def test_named_configs():

@@ -12,14 +12,16 @@ from elmo_tf.errors import InputError, ModelError
 from elmo_tf.formats.arrays import Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.hdf5 import open_datasets, write_datasets
-from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS, write_model_files
-from elmo_tf.formats.options import check_version, version_for
+from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS
+from elmo_tf.formats.options import check_version
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_training.corpus import Corpus
+from elmo_training.corpus import CORPUS_FILES, Corpus
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKPOINT = "checkpoint.h5"  # Not .hdf5: simple-elmo takes any such file for the weights.
 CORPUS, LOGS = "corpus", "logs"
+# What versions 1 and 2 did without saying so. A run keeps to it for good.
+_EARLIER_SETTINGS = {"is_from_earlier_release": True, "split_sentences": False, "language": None}
 
 
 class Checkpoint(NamedTuple):
@@ -31,8 +33,8 @@ class Checkpoint(NamedTuple):
 def write_checkpoint(
     folder: Path, model: StoredModel, progress: Arrays, settings: dict[str, Any]
 ) -> None:
-    """The checkpoint repeats the weights, so that they always match its optimiser state."""
-    text = json.dumps({"format_version": version_for(model.architecture), **settings})
+    """The checkpoint has weights of its own, so that they always match its optimiser state."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **settings})
     arrays = {
         "settings": np.frombuffer(text.encode(), np.uint8),
         **{f"weights/{name}": array for name, array in model.arrays.items()},
@@ -40,7 +42,6 @@ def write_checkpoint(
     }
     with replacing(folder / CHECKPOINT) as partial:
         write_datasets(arrays, partial)
-    write_model_files(model, folder)
 
 
 def remove_old_partial_files(folder: Path) -> None:
@@ -69,7 +70,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
             "with another --output."
         ) from None
     check_version(settings.pop("format_version", None), FORMAT_VERSION, path)
-    return Checkpoint(weights, progress, settings)
+    return Checkpoint(weights, progress, _EARLIER_SETTINGS | settings)
 
 
 def check_same_settings(now: dict[str, Any], saved: Checkpoint | None, folder: Path) -> None:
@@ -94,10 +95,17 @@ def differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[tuple[str
 
 def check_is_for_a_run(folder: Path) -> None:
     """Refuses a folder that holds anything but a run, or the beginnings of one."""
+    corpus = folder / CORPUS
     if folder.is_dir() and not (folder / CHECKPOINT).exists():
         for path in sorted(folder.iterdir()):
-            if not path.name.startswith(".") and not (path.name == CORPUS and Corpus.open(path)):
+            if not path.name.startswith(".") and not (path == corpus and Corpus.open(path)):
                 raise InputError(
                     f"{folder} holds {path.name} and is not a run of elmo-tf. Choose a new folder; "
                     "to go on from a model in this one, add --from."
                 )
+    for path in sorted(corpus.iterdir()) if corpus.is_dir() else folder.glob(CORPUS):
+        if path.name not in CORPUS_FILES:
+            raise InputError(
+                f"The run may replace {corpus} with its tokenised text, and did not write {path}. "
+                "Move that elsewhere."
+            )

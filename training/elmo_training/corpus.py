@@ -13,11 +13,11 @@ from typing import Self
 from tqdm import tqdm
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.vocabulary import SKIPPED_LINE, SPECIAL_WORDS
+from elmo_training.corpus_files import CorpusFiles
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
-_FILES = "text", "offsets", "counts.json", "summary.json"
+CORPUS_FILES = "text", "offsets", "counts.json", "summary.json"
 _OFFSET = struct.Struct("<q")
 _SPAN = struct.Struct("<qq")
 
@@ -47,12 +47,12 @@ class Corpus:
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
-        if not all((folder / name).exists() for name in _FILES):
+        if not all((folder / name).exists() for name in CORPUS_FILES):
             return None
         return cls(folder, **json.loads((folder / "summary.json").read_bytes()))
 
     @classmethod
-    def prepare(cls, files: TextFiles, folder: Path, fingerprint: str | None) -> Self:
+    def prepare(cls, files: CorpusFiles, folder: Path, fingerprint: str | None) -> Self:
         folder.mkdir()
         counts: collections.Counter[str] = collections.Counter()
         digest, sentences, tokens = hashlib.sha256(), 0, 0

@@ -32,6 +32,19 @@ class Parent:
     options: dict[str, Any]  # Its architecture, and the recipe that suits it.
     adagrad_state: Arrays
 
+    def adagrad_state_for(self, vocabulary: Vocabulary) -> Arrays:
+        """Over other words, the accumulators of the words' rows start anew."""
+        is_same = self.model.vocabulary and self.model.vocabulary.words == vocabulary.words
+        return {
+            name: array
+            for name, array in self.adagrad_state.items()
+            if is_same or not _has_a_row_for_each_word(name)
+        }
+
+    @property
+    def start_state(self) -> Arrays:
+        return {name: a for name, a in self.model.arrays.items() if name.startswith(START_STATE)}
+
 
 def open_parent(handle: str, vocab_file: str | None, config: str | None) -> Parent:
     folder = Path(handle).expanduser()
@@ -80,17 +93,18 @@ def initial_weights(
         if not name.startswith(START_STATE)  # Training never reads a primed state.
     }
     if parent is not None and parent.vocabulary is not None:
-        # New words start as copies of <UNK>, and share out its probability.
+        # New words start as copies of <UNK>, and share out its probability by their counts.
         rows = np.array(parent.vocabulary.ids(vocabulary.words))
         if vocabulary.words == parent.vocabulary.words:
             rows = np.arange(len(rows))  # A repeated word has several.
         unknown = rows == parent.vocabulary.ids([UNKNOWN])
         for name in arrays:
-            if name.startswith("softmax/") or name.endswith(WORD_TABLE):
+            if _has_a_row_for_each_word(name):
                 arrays[name] = arrays[name][rows]
         if parent.has(SOFTMAX):
+            shares = _log_frequencies(vocabulary, corpus)[unknown]
             for _, biases in softmax_names(architecture):
-                arrays[biases][unknown] -= np.log(unknown.sum())
+                arrays[biases][unknown] += shares - np.logaddexp.reduce(shares)
             return arrays
 
     random, size = np.random.default_rng(recipe.seed), architecture.stack.projection_dim
@@ -100,6 +114,10 @@ def initial_weights(
         if parent is not None or recipe.optimizer == "adam":
             arrays[biases] = _log_frequencies(vocabulary, corpus)
     return arrays
+
+
+def _has_a_row_for_each_word(name: str) -> bool:
+    return "softmax/" in name or name.endswith(WORD_TABLE)
 
 
 def _log_frequencies(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:

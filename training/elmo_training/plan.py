@@ -9,19 +9,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from elmo_tf.config import validated
+from elmo_tf.config import Architecture, validated
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.arrays import SOFTMAX, Arrays
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import open_model
 from elmo_tf.formats.options import parse_options
 from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.source import format_of
-from elmo_tf.text.text_files import TextFiles
-from elmo_tf.text.tokenizers import NEED_TENSORFLOW
+from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
-from elmo_training import corpus_checks
 from elmo_training.checkpoints import (
     CORPUS,
     Checkpoint,
@@ -31,28 +28,21 @@ from elmo_training.checkpoints import (
     remove_old_partial_files,
 )
 from elmo_training.corpus import Corpus
+from elmo_training.corpus_files import CorpusFiles
 from elmo_training.initialization import Parent, initial_weights, open_parent, recipe_for
+from elmo_training.job import Job
 from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
+from elmo_training.vocabularies import (
+    LOW_COVERAGE,
+    counted_vocabulary,
+    coverage,
+    extended_vocabulary,
+)
 
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
+_TOTAL_BATCH = "batch size times devices"
 _FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """What `elmo-tf train` was asked to do."""
-
-    files: list[str]
-    output: Path
-    config: str | None = None
-    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)
-    parent: str | None = None
-    vocab_file: str | None = None
-    dev_file: str | None = None
-    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)  # But for its tokenizer.
-    checkpoint_seconds: float = 600
-    max_minutes: float = math.inf
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +56,7 @@ class Plan:
     settings: dict[str, Any]
     total_steps: int
     coverage: float  # The share of the corpus's tokens that are in the vocabulary.
+    start_state: Arrays  # The parent's, if it was primed. It suits the model until the first step.
 
 
 def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True) -> Plan:
@@ -73,29 +64,16 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
 
     `devices` is their number, or starts TensorFlow to count them: that is left as late as can be.
     """
+    saved = read_checkpoint(job.output)
     if is_chief:
         remove_old_partial_files(job.output)
-    saved = read_checkpoint(job.output)
     if saved and not saved.progress["step"]:
         saved = None  # A run that never took a step has nothing to lose.
+    if saved and job.split_sentences is None:
+        split, language = saved.settings["split_sentences"], saved.settings["language"]
+        job = dataclasses.replace(job, split_sentences=split, language=job.language or language)
     parent = _parent(job, saved)
-    is_fasta = all(format_of(file, job.reading.input_format) == "fasta" for file in job.files)
-    overrides = ({"elmo_tf.tokenizer": "characters"} if is_fasta else {}) | job.overrides
-    options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
-    source = f"The config {job.config or 'mini'}, with the flags given,"
-    architecture, tokenizer = parse_options(options, source)
-    if architecture.has_dictionaries:
-        raise InputError(
-            "An ELMoForManyLangs model cannot be trained as a language model here. To fine-tune it "
-            "on a task, use the Keras layer with trainable_bilm=True."
-        )
-    recipe = validated(Recipe, options, source)
-    if parent and architecture.as_options() != parent.model.architecture.as_options():
-        raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
-    if options.get("share_embedding_softmax"):
-        message = "share_embedding_softmax is ignored: the word table and the softmax train apart."
-        warnings.warn(message, ElmoWarning, 2)
-
+    architecture, tokenizer, recipe = _configured(job, parent, saved)
     fixed: dict[str, Any] = {
         "architecture": architecture.as_options(),
         "tokenizer": tokenizer,
@@ -103,28 +81,23 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
         "seed": recipe.seed,
     }
     check_same_settings(fixed, saved, job.output)
-    vocabulary = _given_vocabulary(job, parent)
+    inherited = parent.model.vocabulary if parent else None
+    vocabulary = read_vocabulary(job.vocab_file, inherited) if job.vocab_file else None
     if vocabulary:
         check_same_settings({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
-    if callable(devices) and tokenizer in NEED_TENSORFLOW:
-        devices = devices()  # They must be chosen before TensorFlow runs anything.
-    reading = dataclasses.replace(job.reading, tokenizer=tokenizer)
     with _suggesting_text_format(job, saved):
-        dev = _dev_sentences(job, reading)
-
-    files = TextFiles(job.files, reading, single_pass=True)
-    with (
-        _suggesting_text_format(job, saved),
-        _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus,
-    ):
-        vocabulary = vocabulary or Vocabulary(corpus.most_frequent_words(recipe.n_tokens_vocab))
-        fixed["vocabulary"] = _vocabulary_summary(vocabulary)
-        fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
-        check_same_settings(fixed, saved, job.output)
+        dev = _dev_sentences(job, tokenizer)
+        files = job.text_of(job.files, tokenizer)
+        with _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus:
+            vocabulary = _vocabulary(job, recipe, corpus, vocabulary, inherited, saved)
+            fixed["vocabulary"] = _vocabulary_summary(vocabulary)
+            fixed["corpus"] = f"{corpus.tokens:,} tokens, digest {corpus.digest[:16]}"
+            check_same_settings(fixed, saved, job.output)
     corpus = dataclasses.replace(corpus, folder=job.output / CORPUS)
 
     devices = devices() if callable(devices) else devices
-    fixed["batch size times devices"] = recipe.batch_size * devices
+    recipe = _for_corpus(recipe, job, corpus, devices, saved)
+    fixed[_TOTAL_BATCH] = recipe.batch_size * devices
     check_same_settings(fixed, saved, job.output)
     recipe = _for_stack(recipe, architecture.stack.layer_class())
     tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
@@ -138,7 +111,7 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     else:
         base = parent.model if parent else None
         weights = initial_weights(base, architecture, vocabulary, corpus, recipe)
-        progress = parent.adagrad_state if parent else {}
+        progress = parent.adagrad_state_for(vocabulary) if parent else {}
         new_softmax = base is not None and not base.has(SOFTMAX)
         softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
     settings = {
@@ -147,14 +120,84 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
         "parent": job.parent,
         "parent_recipe": parent.options if parent else None,
         "softmax_only_steps": softmax_only,
+        "split_sentences": job.split_sentences,
+        "language": job.language,
+        "is_from_earlier_release": _is_from_earlier_release(saved),
     }
     mix_layer_norm = parent is not None and parent.model.mix_layer_norm
     model = StoredModel(architecture, weights, tokenizer, vocabulary, mix_layer_norm)
-    coverage = corpus_checks.coverage(vocabulary, corpus)
-    plan = Plan(model, vocabulary, recipe, corpus, dev, progress, settings, total_steps, coverage)
-    if is_chief and not saved:
-        _warn_if_unsuited(job, plan, parent, devices)
-    return plan
+    share, start = coverage(vocabulary, corpus), parent.start_state if parent else {}
+    return Plan(
+        model, vocabulary, recipe, corpus, dev, progress, settings, total_steps, share, start
+    )
+
+
+def _is_from_earlier_release(saved: Checkpoint | None) -> bool:
+    return saved is not None and saved.settings["is_from_earlier_release"]
+
+
+def _configured(
+    job: Job, parent: Parent | None, saved: Checkpoint | None
+) -> tuple[Architecture, Tokenizer, Recipe]:
+    """The config or the parent's options, under the flags."""
+    is_fasta = all(format_of(file, job.reading.input_format) == "fasta" for file in job.files)
+    overrides = ({"elmo_tf.tokenizer": "characters"} if is_fasta else {}) | job.overrides
+    if "n_epochs" in overrides and not _is_from_earlier_release(saved):
+        overrides.setdefault("max_steps", None)  # A config's would overrule the flag.
+    options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
+    source = f"The config {job.config or 'mini'}, with the flags given,"
+    architecture, tokenizer = parse_options(options, source)
+    if saved and tokenizer == "auto" and "elmo_tf.tokenizer" not in overrides:
+        tokenizer = saved.settings["fixed"]["tokenizer"]
+    if architecture.has_dictionaries:
+        raise InputError(
+            "An ELMoForManyLangs model cannot be trained as a language model here. To fine-tune it "
+            "on a task, use the Keras layer with trainable_bilm=True."
+        )
+    recipe = validated(Recipe, options, source)
+    if parent and architecture.as_options() != parent.model.architecture.as_options():
+        raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
+    if not _is_from_earlier_release(saved):  # Its command must go on working.
+        job.refuse_unused_flags(recipe)
+    if options.get("share_embedding_softmax"):
+        message = "share_embedding_softmax is ignored: the word table and the softmax train apart."
+        warnings.warn(message, ElmoWarning, 2)
+    return architecture, tokenizer, recipe
+
+
+def _vocabulary(
+    job: Job,
+    recipe: Recipe,
+    corpus: Corpus,
+    given: Vocabulary | None,
+    inherited: Vocabulary | None,
+    saved: Checkpoint | None,
+) -> Vocabulary:
+    size, is_capped = recipe.n_tokens_vocab, "n_tokens_vocab" in job.overrides
+    if saved:  # Its size settles a counted vocabulary, by whichever rule that was chosen.
+        if is_capped and size != saved.settings["recipe"]["n_tokens_vocab"]:
+            check_same_settings({"vocabulary": f"--vocab-size {size}"}, saved, job.output)
+        rows = len(saved.weights[SOFTMAX[0]])
+        return given or inherited or Vocabulary(corpus.most_frequent_words(rows))
+    if given or inherited is None:
+        return given or counted_vocabulary(corpus, size)
+    if is_capped:
+        return Vocabulary(extended_vocabulary(inherited, corpus, size).words[:size])
+    if coverage(inherited, corpus) < LOW_COVERAGE:
+        return extended_vocabulary(inherited, corpus, size)
+    return inherited
+
+
+def _for_corpus(
+    recipe: Recipe, job: Job, corpus: Corpus, devices: int, saved: Checkpoint | None
+) -> Recipe:
+    """A built-in config's batch is only the largest that it takes."""
+    if "batch_size" in job.overrides or (job.config or "mini").lower() not in BUILT_IN_CONFIGS:
+        return recipe
+    size = recipe.batch_size_for(corpus.predictions / devices)
+    if saved:
+        size = max(1, saved.settings["fixed"][_TOTAL_BATCH] // devices)
+    return recipe.model_copy(update={"batch_size": size})
 
 
 def _for_stack(recipe: Recipe, stack: Any) -> Recipe:
@@ -167,21 +210,16 @@ def _for_stack(recipe: Recipe, stack: Any) -> Recipe:
     return recipe.model_copy(update={"reset_state": not stack.is_recurrent})
 
 
-def _warn_if_unsuited(job: Job, plan: Plan, parent: Parent | None, devices: int) -> None:
-    if corpus_checks.is_unsegmented(plan.corpus):
-        return corpus_checks.warn_of_unsegmented_text()  # Until it is split, no count means much.
-    inherited = parent.model.vocabulary if parent else None
-    if inherited and inherited.words == plan.vocabulary.words:
-        corpus_checks.warn_if_coverage_is_low(plan.coverage, str(job.parent), bool(job.vocab_file))
-    if "batch_size" not in job.overrides and (job.config or "mini").lower() in BUILT_IN_CONFIGS:
-        corpus_checks.warn_if_batch_is_too_large(plan.corpus, plan.recipe, devices)
-
-
 def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     if job.parent is None:
         return None
-    if saved is None or saved.settings["parent"] != job.parent:
+    if saved is None:
         return open_parent(job.parent, job.vocab_file, job.config)
+    if Path(saved.settings["parent"] or "").name != Path(job.parent).name:  # It may have moved.
+        raise InputError(
+            f"The run in {job.output} did not begin from {job.parent}. Resume it with its own "
+            "command, or choose another --output."
+        )
     # The run holds all that it took from its parent, which may be gone by now.
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
@@ -208,25 +246,17 @@ def _vocabulary_summary(vocabulary: Vocabulary) -> str:
     return f"{len(vocabulary):,} words, digest {digest[:16]}"
 
 
-def _given_vocabulary(job: Job, parent: Parent | None) -> Vocabulary | None:
-    if job.vocab_file:
-        return read_vocabulary(job.vocab_file, parent.model.vocabulary if parent else None)
-    if parent and (parent.adagrad_state or "n_tokens_vocab" not in job.overrides):
-        return parent.model.vocabulary
-    return None
-
-
-def _dev_sentences(job: Job, reading: ReadOptions) -> list[list[str]]:
+def _dev_sentences(job: Job, tokenizer: Tokenizer) -> list[list[str]]:
     if not job.dev_file:
         return []
-    sentences = list(TextFiles(job.dev_file, reading, single_pass=True))
+    sentences = list(job.text_of([job.dev_file], tokenizer))
     if not sentences:
         raise InputError(f"There is no text to measure perplexity on in {job.dev_file}.")
     return sentences
 
 
 @contextlib.contextmanager
-def _prepared_corpus(files: TextFiles, folder: Path, is_chief: bool) -> Iterator[Corpus]:
+def _prepared_corpus(files: CorpusFiles, folder: Path, is_chief: bool) -> Iterator[Corpus]:
     """Yields the corpus of these files. It replaces an earlier one only if the block succeeds."""
     corpus, fingerprint = Corpus.open(folder), files.fingerprint() if is_chief else None
     if corpus and (not is_chief or (fingerprint and corpus.fingerprint == fingerprint)):
@@ -237,4 +267,6 @@ def _prepared_corpus(files: TextFiles, folder: Path, is_chief: bool) -> Iterator
         with replacing(folder) as partial:
             yield Corpus.prepare(files, partial, fingerprint)
             if folder.exists():
-                folder.rename(partial.with_name("old"))  # Removed with the scratch folder.
+                folder.resolve().rename(
+                    partial.with_name("old")
+                )  # Removed with the scratch folder.

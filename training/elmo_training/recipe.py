@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from elmo_tf.config import ENCODERS, STACKS, Section
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, refuse_unused
 from elmo_tf.formats.options import read_json
 
 NAMED_CONFIGS = "mini", "small", "medium", "original"
@@ -17,6 +17,14 @@ MAX_COUNTED_VOCABULARY = 2_000_000
 DEFAULT_LEARNING_RATES = {"adagrad": 0.2, "adam": 0.002}
 # Flags name the paper's parts. In a variant they set the part that takes its place.
 _VARIANT_SECTIONS = {"char_cnn": ENCODERS, "lstm": STACKS}
+_FLAGS = {  # Those that are not named after their option.
+    "n_epochs": "--epochs",
+    "n_tokens_vocab": "--vocab-size",
+    "n_negative_samples_batch": "--negatives",
+    "char_cnn.max_characters_per_token": "--max-characters",
+}
+MIN_STEPS_PER_EPOCH = 200
+SMALLEST_FITTED_BATCH = 4
 
 
 class Recipe(Section):
@@ -46,6 +54,13 @@ class Recipe(Section):
     def samples_from(self, vocabulary_size: int) -> bool:
         return self.sample_softmax and self.n_negative_samples_batch < vocabulary_size
 
+    def batch_size_for(self, predictions_per_device: float) -> int:
+        """Its own, halved until an epoch has enough steps to learn from."""
+        rows_per_epoch, size = predictions_per_device / self.unroll_steps, self.batch_size
+        while rows_per_epoch / size < MIN_STEPS_PER_EPOCH and size // 2 >= SMALLEST_FITTED_BATCH:
+            size //= 2
+        return size
+
 
 def read_config(name_or_path: str) -> dict[str, Any]:
     if name_or_path.lower() in BUILT_IN_CONFIGS:
@@ -72,6 +87,11 @@ def overridden(options: dict[str, Any], overrides: dict[str, Any]) -> dict[str, 
         if section in _VARIANT_SECTIONS and not options.get(section):
             section = next(filter(options.get, _VARIANT_SECTIONS[section]), "")
             if not section:
-                raise InputError(f"A flag sets {name}, but this model has no such part.")
+                refuse_overrides(overrides, [name], "on a model that has no such part")
         options[section] = overridden(options.get(section, {}), {rest: value}) if rest else value
     return options
+
+
+def refuse_overrides(overrides: dict[str, Any], unused: list[str], circumstance: str) -> None:
+    flags = (_FLAGS.get(name, "--" + name.split(".")[-1].replace("_", "-")) for name in unused)
+    refuse_unused(dict(zip(flags, map(overrides.get, unused), strict=True)), circumstance)

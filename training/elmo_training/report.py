@@ -1,21 +1,17 @@
 """What the user sees of a run: a progress bar, a few lines, and TensorBoard's curves."""
 
 import contextlib
-import gc
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 from tqdm import tqdm
 
-from elmo_tf.embedder import Embedder
-from elmo_tf.engine.softmax import total_score
-from elmo_tf.errors import ElmoError, ElmoWarning
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.errors import ElmoError
 from elmo_training.devices import Devices
+from elmo_training.kept_model import Best
 from elmo_training.plan import Plan
 from elmo_training.trainer import StepResult
 
@@ -78,21 +74,27 @@ class Report:
             self._losses, self._point_at = [], now
         self._bar.update(self._tokens_per_step)
 
-    def evaluate(self, step: int, model: StoredModel) -> None:
-        if self._is_chief and self._plan.dev:
-            with warnings.catch_warnings(action="ignore", category=ElmoWarning):
-                perplexity = total_score(Embedder(model).score_iter(self._plan.dev)).perplexity
-            gc.collect()  # Or each evaluation's copy of the weights would linger on the device.
-            self._plot("dev/perplexity", perplexity, step)
-            tqdm.write(f"Step {step:,}: dev perplexity {perplexity:.2f}", sys.stdout)
-            sys.stdout.flush()
+    def dev_perplexity(self, step: int, perplexity: float) -> None:
+        self._plot("dev/perplexity", perplexity, step)
+        tqdm.write(f"Step {step:,}: dev perplexity {perplexity:.2f}", sys.stdout)
+        sys.stdout.flush()
 
-    def say_outcome(self, step: int, folder: Path) -> None:
+    def say_outcome(self, step: int, folder: Path, best: Best | None) -> None:
         self._bar.close()
         if step < self._plan.total_steps:
             self._say(f"Paused at step {step:,}. The same command resumes.")
         else:
             self._say(f"Finished at step {step:,}. The model is in {folder}.")
+        if best and best.step:
+            self._say(
+                f"The model is that of step {best.step:,}, the best on --dev, with a perplexity "
+                f"of {best.perplexity:.2f}."
+            )
+        elif best:
+            self._say(
+                f"Training has not helped: no checkpoint beat step 0 on --dev, so {folder} holds "
+                "the weights that the run began with."
+            )
 
     def close(self) -> None:
         self._bar.close()

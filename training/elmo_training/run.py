@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 import signal
 import threading
 import time
@@ -20,9 +21,12 @@ from elmo_tf.formats.stored_model import StoredModel
 from elmo_training.batches import batches
 from elmo_training.checkpoints import LOGS, write_checkpoint
 from elmo_training.devices import Devices
+from elmo_training.kept_model import KeptModel
 from elmo_training.plan import Job, Plan, make_plan
 from elmo_training.report import Report
 from elmo_training.trainer import Trainer
+
+FEWEST_STEPS_BETWEEN_SCORES = 10
 
 
 class TrainingError(ElmoError):
@@ -65,6 +69,7 @@ class _Run:
             plan.settings["softmax_only_steps"],
         )
         self._trainer.restore(plan.progress)
+        self._kept = KeptModel(job.output, plan)
         self._mix = {name: array for name, array in plan.model.arrays.items() if name in MIX}
         # The variables hold them now, and a large softmax is gigabytes.
         plan.progress.clear()
@@ -75,10 +80,13 @@ class _Run:
         width = plan.model.architecture.max_characters
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
         iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
-        self._save()  # From here on the folder is a model.
+        if self._devices.is_chief:
+            self._kept.resume(trainer.step)
+        model: StoredModel | None = self._save()  # From here on the folder is a model.
         report = Report(plan, self._devices, job.output / LOGS, trainer.step)
         with contextlib.closing(report):
-            saved_at, paused = time.monotonic(), False
+            self._score(model, report)
+            saved_at, paused, interval = time.monotonic(), False, self._steps_between_scores()
             while trainer.step < plan.total_steps and not paused:
                 now, rate = time.monotonic(), trainer.optimizer.learning_rate(trainer.step)
                 due = now - saved_at >= job.checkpoint_seconds
@@ -86,15 +94,31 @@ class _Run:
                 self._check_finite("loss", [result.loss, result.gradient_norm])
                 due, out_of_time, interrupted = result.flags
                 paused = out_of_time or interrupted
+                due |= paused or trainer.step == plan.total_steps or not trainer.step % interval
                 # Saving comes before reporting, since a hang-up leaves no terminal to report to.
-                model = self._save() if due or paused or trainer.step == plan.total_steps else None
+                model = self._save() if due else None
                 report.step(trainer.step, result, rate)
-                if model is not None:
-                    if not interrupted:
-                        report.evaluate(trainer.step, model)
+                if not interrupted:  # It is scored when the run resumes.
+                    self._score(model, report)
+                if due:
                     saved_at = time.monotonic()
-            report.say_outcome(trainer.step, job.output)
+            report.say_outcome(trainer.step, job.output, self._kept.best)
         _wait_for_all(self._devices.strategy)  # A worker that left early would look lost.
+
+    def _steps_between_scores(self) -> int:
+        """A quarter of an epoch, as a model can overfit in one; more if --dev is long."""
+        plan = self._plan
+        if not plan.dev:
+            return plan.total_steps
+        per_step = plan.recipe.batch_size * self._devices.replicas * plan.recipe.unroll_steps
+        epoch = min(plan.corpus.predictions / per_step, plan.total_steps)
+        steps = min(epoch, max(epoch / 4, sum(map(len, plan.dev)) / per_step))
+        return max(FEWEST_STEPS_BETWEEN_SCORES, math.ceil(steps))
+
+    def _score(self, model: StoredModel | None, report: Report) -> None:
+        if model and self._devices.is_chief and self._plan.dev:
+            step = self._trainer.step
+            report.dev_perplexity(step, self._kept.replace_if_better(model, step))
 
     def _save(self) -> StoredModel:
         model = dataclasses.replace(self._plan.model, arrays=self._trainer.weights() | self._mix)
@@ -103,6 +127,8 @@ class _Run:
             self._check_finite("state", array)
         if self._devices.is_chief:
             write_checkpoint(self._job.output, model, progress, self._plan.settings)
+            if not (self._plan.dev and self._trainer.step):
+                self._kept.replace(model, self._trainer.step)
         return model
 
     def _check_finite(self, what: str, values: list[float] | np.ndarray) -> None:

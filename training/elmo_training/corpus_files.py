@@ -1,0 +1,58 @@
+"""The files that a run reads: sentences as they are, and documents split into theirs."""
+
+from collections.abc import Iterator
+
+from elmo_tf.errors import refuse_unused
+from elmo_tf.text.documents import documents_of
+from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.text.segmentation import split_sentences
+from elmo_tf.text.source import Place, Source, peek, tokenize
+from elmo_tf.text.text_files import TextFiles
+
+_RECORDS_TO_JUDGE, _CHARACTERS_TO_JUDGE = 200, 2000
+
+
+class CorpusFiles:
+    """Iterating gives each sentence's tokens. Unless told, it splits each file of documents."""
+
+    def __init__(
+        self, paths: list[str], options: ReadOptions, split: bool | None, language: str
+    ) -> None:
+        self.paths, self._options, self._split, self._language = paths, options, split, language
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for path in self.paths:
+            source = Source(path, self._options)
+            if self._split is False or (self._split is None and source.format == "fasta"):
+                yield from TextFiles(path, self._options, single_pass=True)
+            else:
+                yield from filter(None, tokenize(self._sentences_in(source), self._options))
+
+    def _sentences_in(self, source: Source) -> Iterator[tuple[Place, str | list[str]]]:
+        head, records = peek(documents_of(source), _RECORDS_TO_JUDGE)
+        texts = [text for _, _, text in head if isinstance(text, str)]
+        split = self._split or _are_documents(texts, self._language)
+        for place, _, text in records:
+            if not isinstance(text, str):
+                refuse_unused({"--split-sentences": self._split}, f"on the tokens of {source.name}")
+                yield place, text
+            elif split:
+                yield from ((place, span.text) for span in split_sentences(text, self._language))
+            else:
+                yield place, text
+
+    def fingerprint(self) -> str | None:
+        """Changes whenever the sentences may have."""
+        of_files = TextFiles(self.paths, self._options, single_pass=True).fingerprint()
+        if of_files is None or self._split is False:
+            return of_files
+        return f"{of_files} split={self._split} language={self._language}"
+
+
+def _are_documents(texts: list[str], language: str) -> bool:
+    """Whether most of the text is in records of several lines, or of three sentences or more."""
+
+    def is_document(text: str) -> bool:
+        return "\n" in text or len(split_sentences(text[:_CHARACTERS_TO_JUDGE], language)) >= 3
+
+    return 2 * sum(len(text) for text in texts if is_document(text.strip())) > sum(map(len, texts))
