@@ -48,11 +48,14 @@ def documents_of(source: Source) -> Texts:
         yield from texts
         return
     paragraph: list[str] = []
-    for (place, key, line), below in itertools.pairwise(itertools.chain(texts, [None])):
+    texts, ahead = itertools.tee(texts)
+    next(ahead)
+    lines_below = itertools.chain((str(text) for _, _, text in ahead), [""])
+    for (place, key, line), below in zip(texts, lines_below, strict=True):
         if not paragraph:
             first = place, key
         paragraph.append(str(line))
-        if below is None or not layout.continues(str(line), str(below[2])):
+        if not layout.continues(str(line), below):
             if (text := "\n".join(paragraph)).strip():
                 yield *first, text
             paragraph.clear()
