@@ -30,11 +30,11 @@ def read_records(
     path: FilePath, options: ReadOptions | None = None, unique_keys: bool = True
 ) -> Iterator[Record]:
     """Streams a file's sentences, empty ones too, in order. Ids are kept, even if they repeat."""
-    return records_of(Source(path, options or ReadOptions()), unique_keys)
+    return records_of(Source(path, options or ReadOptions()))
 
 
-def records_of(source: Source, unique_keys: bool = True) -> Iterator[Record]:
-    texts, to_split = itertools.tee(texts_of(source, unique_keys))
+def records_of(source: Source) -> Iterator[Record]:
+    texts, to_split = itertools.tee(texts_of(source))
     sentences = split_texts(((place, text) for place, _, text in to_split), source.options)
     joiner = "" if source.format == "fasta" else " "
     for (place, tokens), (_, key, text) in zip(sentences, texts, strict=True):
@@ -64,7 +64,7 @@ def is_plain_text(source: Source) -> bool:
     return True
 
 
-def texts_of(source: Source, unique_keys: bool = True) -> Texts:
+def texts_of(source: Source) -> Texts:
     texts = _texts_by_format(source)
     return _undamaged(texts, source) if source.survives_bad_records else texts
 
