@@ -57,6 +57,7 @@ def run(flags: Flags) -> None:
     from elmo_tf.errors import ElmoError
     from elmo_tf.integrations.beam_pipeline import local_workers
     from elmo_tf.integrations.beam_pipeline.output_folder import OutputFolder
+    from elmo_tf.text.format_options import check_options_apply
 
     try:
         with _without_logging():  # Beam warns of each cloud library that it lacks.
@@ -77,6 +78,8 @@ def run(flags: Flags) -> None:
     output = OutputFolder(flags.output)
     files = output.find_inputs(flags.inputs)
     job, before = _job(flags, output)
+    if "begun_in_version" not in before:  # Otherwise, its settings may demand an idle option.
+        check_options_apply(job.reading, [file.path for file in files])
     settings = job.settings() | {"tf32": flags.tf32}
     with output.claimed(files, settings, before), _showing_progress(output):
         if flags.runner:

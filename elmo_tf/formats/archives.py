@@ -94,8 +94,8 @@ class _StrictHeader(tarfile.TarInfo):
     def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(tar)
-        except tarfile.EOFHeaderError:  # A block of zeros, which is the true end.
-            raise
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise  # A block of zeros, which is the true end.
         except tarfile.HeaderError as error:
             raise tarfile.ReadError(error) from None
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.digest import model_hash as model_hash
 from elmo_tf.formats.hdf5 import new_file
 from elmo_tf.formats.options import check_version
 from elmo_tf.formats.paths import checked_output

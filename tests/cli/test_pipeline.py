@@ -281,6 +281,12 @@ def test_a_folder_of_format_1_keeps_no_shard_that_other_rules_split(unfinished):
     assert "`model` was" in unfinished("documents.txt", "manylangs", *flags, status=1)
 
 
+def test_a_folder_of_format_1_may_keep_an_option_that_has_no_effect(unfinished):
+    path = Path("bundled/_settings.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"sheet": "2"}))
+    assert "(2 from an earlier run)" in unfinished("in.txt", "bundled", "--pooled", "--sheet", 2)
+
+
 def test_only_what_a_job_wrote_is_removed(pipeline):
     pipeline("a.txt", "out")
     Path("out/_work").mkdir()
@@ -320,6 +326,7 @@ def test_another_programs_settings_do_not_make_a_folder_ours(pipeline):
         ("--project mine a.txt out", "go after the output"),
         ("a.txt out --stateful", "needs `elmo-tf embed`"),
         ("a.txt out --engine onnx --precision bfloat16", "not in bfloat16"),
+        ("a.txt out --sheet 2", "--sheet has no effect"),
         ("a.txt out --mix", "no learned mix"),
         ("a.txt out --layer 9", "not 9"),
         ("a.txt out --model nonesuch", "There is no model"),
