@@ -1,5 +1,6 @@
 """What users stored with a release must open in every later one. Never regenerate these samples."""
 
+import gzip
 import json
 import pickle
 import shutil
@@ -43,6 +44,36 @@ def test_pickled_results_and_layers_1():
     for module, (_, *names) in MOVED.items():
         for name in names:
             assert pickle.loads(f"celmo_tf.{module}\n{name}\n.".encode()).__name__ == name
+
+
+@pytest.mark.parametrize("name", ["plain", "stateful", "onnx", "manylangs", "words", "vectorizer"])
+def test_pickled_embedders_1(name):
+    pickles, expected = pickle.loads(
+        gzip.decompress((RELEASED / "embedders-1.pickle.gz").read_bytes())
+    )
+    model, texts = pickle.loads(pickles[name]), ["The bank rose.", "Mr. Li won’t go"]
+    embed = model.transform if name == "vectorizer" else model.embed_pooled
+    assert_close(embed(texts), expected[name])
+    if name == "onnx":
+        assert_close(model.score(texts, closed_vocabulary=True), expected["scores"], 1e-4)
+
+
+def test_an_export_with_the_first_rules_keeps_them_on_the_server_and_in_the_client(tmp_path):
+    with tarfile.open(RELEASED / "export-1-prose.tar.gz") as archive:
+        archive.extractall(tmp_path / "1", filter="data")
+    texts = ["Mr. O'Brien won’t go—ever…", "see a.org/b 👍🏽 gov\xadern cafe\u0301", "can't've\0x"]
+    server = Server(tmp_path, port=0)
+    try:
+        in_graph = server.versions.current.signatures["raw_text"](text=tf.constant(texts))
+        client = Client(server.address)
+        vectors = client.embed_pooled(texts, "mix")
+        served = client.served_model().predict("raw_text", {"text": texts}, list(in_graph))
+    finally:
+        server.stop()
+    assert in_graph["tokens"][0, :2].numpy().tolist() == [b"Mr", b"."]
+    assert_close(vectors, in_graph["default"])
+    for name in "tokens", "token_starts", "token_ends":
+        assert served[name].tolist() == in_graph[name].numpy().tolist()
 
 
 def test_export_1():
