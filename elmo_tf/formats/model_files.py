@@ -19,6 +19,7 @@ VOCABULARY_PATTERNS = "vocab.txt", "vocab.txt.gz", "vocab.txt.bz2", "vocab.txt.x
 _SAVED_MODEL = "saved_model.pb", "tfhub_module.pb"
 _MANYLANGS = "token_embedder.pkl", "encoder.pkl"
 _TF1_CHECKPOINT = "checkpoint", "*.index", "*.meta", "*.data-?????-of-?????"
+_RUN = "checkpoint.h5", "best-step.txt", "corpus", "logs", ".lock"
 _KERAS_FILES = "*.keras", "*.weights.h5"
 # The files that mark a kind of folder, and what else belongs to it.
 _FOLDER_KINDS = [
@@ -59,7 +60,7 @@ def _is_reserved(folder: Path, name: str) -> bool:
             return True
     if not _holds_original_model(folder, names):
         return False
-    run = ("checkpoint.h5", "corpus", "logs", ".lock") if "checkpoint.h5" in names else ()
+    run = _RUN if "checkpoint.h5" in names else ()
     return _matches(
         name, (*VOCABULARY_PATTERNS, *run, *_TF1_CHECKPOINT, *_SAVED_MODEL, *_MANYLANGS)
     ) or any(

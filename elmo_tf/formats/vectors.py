@@ -104,7 +104,7 @@ class VectorFile:
         with new_file(path) as file:
 
             def is_taken(name: str) -> bool:
-                return name in file or (not self.sentence_keys and name == SENTENCE_INDEX)
+                return name in file or (with_index and name == SENTENCE_INDEX)
 
             for name, (record, array, _) in self._named(results, is_taken):
                 file[name] = array
@@ -163,9 +163,11 @@ def _named_by_key(
     changed, first_change = 0, ""
     for result in results:
         key = result.record.key + (":{}-{}".format(*result.offsets) if result.offsets else "")
-        key = key.replace("/", "_") if from_fasta else key  # As tools for proteins name them.
-        name = wanted = _escaped(key)
-        while not name or is_taken(name):
+        if from_fasta:  # Named as tools for proteins do, and alike in HDF5 and .npz.
+            name = wanted = key = key.replace("/", "_")
+        else:
+            name = wanted = _escaped(key)
+        while name in ("", ".") or is_taken(name) or (from_fasta and name == SENTENCE_INDEX):
             repeats[wanted] += 1
             name = f"{wanted}#{repeats[wanted] + 1}"
         if name != key:

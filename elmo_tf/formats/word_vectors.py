@@ -29,7 +29,7 @@ _LAYOUT = "Each line holds a word and then its numbers, with spaces between."
 class WordVectors(SentenceEncoder):
     """One layer. A token is looked up as written, then in lower case, and is else zeros."""
 
-    tokenizer: Tokenizer = "whitespace"
+    tokenizer: Tokenizer = "auto"
 
     def __init__(self, words: Iterable[str], matrix: np.ndarray) -> None:
         self.words = list(words)

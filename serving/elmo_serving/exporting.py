@@ -48,7 +48,8 @@ def export(
         precision: `"float32"`, or `"bfloat16"` for a SavedModel, or `"int8"` for an ONNX file.
             Outputs are always float32.
         tokenizer: How the `text` input is split. By default, as the model does.
-        raw_text: Add the `raw_text` signature, which tokenises prose with tensorflow-text.
+        raw_text: Add the `raw_text` signature, which tokenises prose and also gives its tokens
+            and their offsets.
         max_tokens: Longer rows are cut to this, and flagged in the output `truncated`. By default,
             `limits.DEFAULT_MAX_TOKENS`. A Keras model has no such flag, so its rows are cut only if
             this is given.

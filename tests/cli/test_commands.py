@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import elmo_tf
+from elmo_tf.formats.word_vectors import read_word_vectors
 from tests.support import COMMAND, STANDARD, assert_close, read_arrays, run_python
 
 LINES = ["The bank rose .", "", "a/b 100%", "The bank rose .", "."]
 MODEL = "--model", STANDARD
+AT_SPACES = "--tokenizer", "whitespace"
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def test_allennlps_flags_and_layout(cli, text, standard):
 
 
 def test_a_vocabulary_is_written_but_replaces_nothing(cli, text):
-    flags = *MODEL, "--include-package", "mine", "--vocab-path"
+    flags = *MODEL, *AT_SPACES, "--include-package", "mine", "--vocab-path"
     cli("embed", text, "out.hdf5", *flags, "words.txt")
     assert Path("words.txt").read_text() == "<S>\n</S>\n<UNK>\n.\nThe\nbank\nrose\na/b\n100%\n"
     before = Path(text).read_text()
@@ -67,13 +69,22 @@ def test_pooled_proteins_as_npz(cli, tmp_path, standard):
         )
 
 
+@pytest.mark.parametrize(("suffix", "opened"), [("hdf5", h5py.File), ("npz", np.load)])
+def test_fasta_ids_keep_their_released_names_as_arrays(cli, tmp_path, suffix, opened):
+    ids = "a/b", "a_b", ".", "sentence_to_index", "P1", "P1"
+    (tmp_path / "in.fasta").write_text("".join(f">{one}\nMKV\n" for one in ids))
+    cli("embed", tmp_path / "in.fasta", tmp_path / f"out.{suffix}", *MODEL, "--pooled")
+    with opened(tmp_path / f"out.{suffix}") as file:
+        assert set(file) == {"a_b", "a_b#2", ".#2", "sentence_to_index#2", "P1", "P1#2"}
+
+
 def test_pipes_carry_results_and_nothing_else(standard):
     command = [*COMMAND, "embed", "-", "-", *MODEL]
     done = subprocess.run(command, input='\ufeffa "é\r\n\r\n'.encode(), capture_output=True)
     first, second = map(json.loads, done.stdout.splitlines())
     assert (done.returncode, second) == (0, {"key": "1", "tokens": [], "vectors": []})
     assert all(b"sentences" in line for line in done.stderr.split(b"\r") if line.strip())
-    assert first["tokens"] == ["a", '"é']
+    assert first["tokens"] == ["a", '"', "é"]
     assert_close(first["vectors"], standard.embed(['a "é'])[0], 1e-6)
 
 
@@ -151,11 +162,10 @@ def test_help_needs_no_tensorflow():
 
 
 def test_score(cli, text, scoring_model):
-    rows = [
-        line.split("\t") for line in cli("score", text, "--model", scoring_model).out.splitlines()
-    ]
+    printed = cli("score", text, "--model", scoring_model, *AT_SPACES)
+    rows = [line.split("\t") for line in printed.out.splitlines()]
     assert [row[0] for row in rows] == ["key", "0", "2", "3", "4", "total"]
-    scores = np.array(elmo_tf.load(scoring_model).score(filter(None, LINES)))
+    scores = np.array(elmo_tf.load(scoring_model).score(map(str.split, filter(None, LINES))))
     forward, backward, count = scores.sum(axis=0)
     perplexity = np.exp(-(forward + backward) / 2 / count)
     assert_close(np.array(rows[-1][1:], float), [count, forward, backward, perplexity, 4], 1e-3)
@@ -178,10 +188,11 @@ def test_convert_and_info(cli, tmp_path, scoring_model):
     )
 
 
-def test_untokenised_files_warn_once_unless_a_tokenizer_is_named(cli, tmp_path):
+def test_word_vectors_are_learned_and_looked_up_for_the_words_of_raw_text(cli, tmp_path):
     (tmp_path / "prose.txt").write_text("The bank rose, and fell.\n" * 300)
     files = [tmp_path / "prose.txt"] * 2
     command = "vectors", "counts", *files, "--dim", 2, "--output", tmp_path / "vectors.txt"
-    assert cli(*command).err.count("--tokenizer prose") == 1
-    for tokenizer in ("prose", "whitespace"):
-        assert "warning" not in cli(*command, "--tokenizer", tokenizer).err
+    assert "warning" not in cli(*command).err
+    vectors = read_word_vectors(tmp_path / "vectors.txt")
+    assert set(vectors.words) == {"The", "bank", "rose", ",", "and", "fell", "."}
+    assert_close(vectors.embed(["The bank fell."]), vectors.embed([["The", "bank", "fell", "."]]))

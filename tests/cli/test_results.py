@@ -88,9 +88,9 @@ def test_ids_in_the_table_of_scores_stay_text(cli, scoring_model):
         "total",
         '"q',
         "'-5",
-        "a_b",
+        "a/b",
         "..",
-        "sentence_to_index#2",
+        "sentence_to_index",
         "total",
     ]
 
@@ -114,7 +114,7 @@ def test_scores_and_surprisal_of_a_documents_sentences(cli, table, scoring_model
     assert_close(np.array(printed, float), expected.surprisal, 1e-4)
 
 
-def test_untokenised_text_gets_one_warning_unless_a_tokenizer_is_named(cli, table):
+def test_raw_text_is_split_as_prose_without_a_flag(cli, table, prose):
     command = "embed", table, "out.npy", "--model", STANDARD, "--pooled"
-    assert cli(*command).err.count("--tokenizer prose") == 1
-    assert "warning" not in cli(*command, "--tokenizer", "whitespace").err
+    assert "warning" not in cli(*command).err
+    assert_close(np.load("out.npy"), prose.embed_pooled(TEXTS.values()))

@@ -61,7 +61,7 @@ def test_a_tiny_reproduction_resumes_and_keeps_text_as_text(cli, tmp_path):
         (data / name).mkdir(parents=True)
     for seed, split in enumerate(["train", "dev", "test"]):
         shutil.copy(made_up.write("tagging", data / "tagging" / split, 16, seed), data / "pos")
-        lines = [f"{MARKUP} $x_{n}^$ the {'abcdefg'[n % 7]} right {n}\n" for n in range(30)]
+        lines = [f"{MARKUP} $x_{n}^$ the {'abcdefg'[n % 7]} right {n} .\n" for n in range(30)]
         (data / "corpus" / f"{split}.txt").write_text("".join(lines))
     command = "reproduce", data, "--output", output, "--model", STANDARD, "--seeds", 1, "--jobs", 1
     command += "--units", 4, "--epochs", 1, "--only", "tagging.elmo.0", "tagging.none.0"

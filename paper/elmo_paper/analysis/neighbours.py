@@ -95,10 +95,7 @@ def find_neighbours(
 def _chosen_position(word: str, tokens: list[str], occurrence: int | None) -> int:
     positions = positions_of(word, tokens)
     if not positions:
-        raise InputError(
-            f"The sentence has no token {word!r}. Put spaces around the word, or pass "
-            "--tokenizer words."
-        )
+        raise InputError(f"The sentence has no token {word!r}. Choose one of {tokens!r:.200}.")
     if (occurrence or 1) > len(positions) or (len(positions) > 1 and not occurrence):
         raise InputError(
             f"Uses of {word!r} in the sentence: {len(positions)}. Choose one with --occurrence, "
@@ -114,9 +111,7 @@ def positions_of(word: str, tokens: list[str]) -> list[int]:
 
 
 def word_not_found(word: str) -> InputError:
-    return InputError(
-        f"The corpus has no token {word!r}. For text that is not tokenised, pass --tokenizer words."
-    )
+    return InputError(f"The corpus has no token {word!r}. Name one whole token, or give more text.")
 
 
 def check_one_layer(layer: Layers) -> None:

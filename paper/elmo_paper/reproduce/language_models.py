@@ -46,7 +46,8 @@ def compare(train_file: Handle, test_file: Handle, *folders: Handle) -> dict[str
             results[name]["embedded_per_second"].append(sum(map(len, part)) / seconds)
     for name, model in models.items():
         start = time.perf_counter()
-        results[name]["perplexity"] = total_score(model.score_iter(test)).perplexity
+        scores = model.score_iter(test, closed_vocabulary=True)  # The paper's convention.
+        results[name]["perplexity"] = total_score(scores).perplexity
         results[name]["tokens_per_second"] = sum(map(len, test)) / (time.perf_counter() - start)
     vocabulary = next(iter(stored.values())).vocabulary
     assert vocabulary is not None
@@ -54,7 +55,7 @@ def compare(train_file: Handle, test_file: Handle, *folders: Handle) -> dict[str
         "train_tokens": sum(map(len, train)),
         "test_tokens": sum(map(len, test)),
         "words": len(vocabulary),
-        "ngram": ngram_perplexity(train, test, vocabulary.words),
+        "ngram": ngram_perplexity(train, test, vocabulary.words, closed_vocabulary=True),
         "bilms": results,
     }
 

@@ -80,6 +80,7 @@ def test_the_command(cli, corpus, tmp_path):
 def test_each_use_names_its_file_and_line(cli, corpus, tmp_path):
     (tmp_path / "more.txt").write_text("\nnothing\n\nthe last bank\n")
     flags = "--word", "bank", "--sentence", "a bank", "--model", tmp_path / "glove.txt"
+    flags += "--tokenizer", "whitespace"
     printed = cli("neighbours", corpus, tmp_path / "more.txt", *flags, "--count", 9, "--json").out
     uses = json.loads(printed)["uses"]
     assert len(uses) == 6 and len({use["file"] for use in uses}) == 2
@@ -101,7 +102,7 @@ def test_mistakes(cli, corpus, tmp_path):
         return cli.fails("neighbours", corpus, "--word", word, *model, *more)
 
     assert "Give a --sentence" in fails("bank")
-    assert "sentence has no token" in fails("bank", "--sentence", "a bank.")
+    assert "sentence has no token" in fails("bank", "--sentence", "a bankrupt")
     assert "--occurrence" in fails("bank", "--sentence", "bank on a bank")
     assert "--occurrence" in fails("bank", "--sentence", "a bank", "--occurrence", 2)
     assert "would overwrite" in fails("bank", "--picture", corpus)
