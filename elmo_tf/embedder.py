@@ -18,7 +18,13 @@ from elmo_tf.engine.precision import checked_engine, warn_if_slower
 from elmo_tf.engine.softmax import Score, Softmax, Substitute, softmax_of
 from elmo_tf.errors import InputError
 from elmo_tf.formats.digest import model_hash
-from elmo_tf.formats.handles import Handle, is_keras_file, open_elmo_layer, open_model
+from elmo_tf.formats.handles import (
+    Handle,
+    is_keras_file,
+    open_elmo_layer,
+    open_model,
+    refuse_vocabulary,
+)
 from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
 from elmo_tf.formats.model_folder import write_model_folder
 from elmo_tf.formats.paths import local_path
@@ -89,13 +95,14 @@ def open_embedder(
         check_not_forked()
     tokenizer = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
     check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
-    if is_keras_file(model) and not (options or weights):
+    if is_keras_file(model) and not (options or weights or vocab):
         model = open_elmo_layer(model)
     if isinstance(model, Handle | None) or options or weights:
         source = open_model(model, options, weights, vocab)
     else:
         from elmo_tf.formats.keras_file import copy_or_borrow
 
+        refuse_vocabulary(vocab, "a Keras layer")
         source = copy_or_borrow(model)
     return Embedder(source, precision, stateful, batch_size, tokenizer, engine)
 

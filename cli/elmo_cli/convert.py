@@ -22,7 +22,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.errors import InputError
+    from elmo_tf.errors import InputError, refuse_unused
     from elmo_tf.formats.arrays import SOFTMAX, softmax_names
     from elmo_tf.formats.model_folder import write_model_folder
 
@@ -30,7 +30,9 @@ def run(flags: Flags) -> None:
         raise InputError("Name a source and a folder, such as: elmo-tf convert model.zip model")
     model = open_stored_model(flags)
     _ = model.table_words  # A word table without its words would be written, but never load.
-    if flags.half_softmax and model.has(SOFTMAX):
+    if not model.has(SOFTMAX):
+        refuse_unused({"--half-softmax": flags.half_softmax}, "on a model without a softmax")
+    if flags.half_softmax:
         for weights, _ in softmax_names(model.architecture):
             model.arrays[weights] = model.arrays[weights].astype("float16")
     write_model_folder(model, flags.folder)

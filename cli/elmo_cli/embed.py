@@ -50,7 +50,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.errors import InputError
+    from elmo_tf.errors import InputError, refuse_unused
     from elmo_tf.formats.vectors import Embedded, VectorFile
     from elmo_tf.text.lines import check_readable
     from elmo_tf.text.sentence_encoder import mean_over_tokens
@@ -71,6 +71,8 @@ def run(flags: Flags) -> None:
         with_offsets=flags.split_sentences,
         from_fasta=format_of(flags.input, flags.input_format) == "fasta",
     )
+    if output.format == "npy":
+        refuse_unused({"--id-column": flags.id_column}, "on a .npy matrix, which holds no keys")
     vocab_path = _new_vocabulary_path(flags)
     check_readable(flags.input)
     encoder = _connect(flags) if flags.server else load_embedder(flags)
@@ -156,11 +158,6 @@ def _write_words(counts: Counter[str], path: Path) -> None:
 
 
 def _connect(flags: Flags) -> Any:
-    from elmo_tf.errors import InputError
-
-    local = flags.model, flags.options_file, flags.weight_file, flags.stateful, flags.engine
-    if any(local) or flags.precision != "float32":
-        raise InputError("With --server, the model and how it runs are the server's to choose.")
     from elmo_serving import Client
 
     return Client(

@@ -29,6 +29,8 @@ class Parser(argparse_flags.ArgumentParser):
         if args is not None:
             args = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), a) for a in args]
         flags, unknown = super().parse_known_args(args, namespace)
+        if "given" not in flags:  # The innermost command's parser comes first, and knows them.
+            flags.given = {name for name, v in vars(flags).items() if v != self.get_default(name)}
         if self.get_default("passed_on") is not None:  # This command hands them to a library.
             flags.passed_on, unknown = unknown, []
         return flags, unknown

@@ -27,6 +27,7 @@ from elmo_cli import (
 )
 from elmo_cli.devices import set_up_devices
 from elmo_cli.flags import Flags, Parser
+from elmo_cli.unused import check_all_have_an_effect
 from elmo_tf.errors import ElmoError
 
 COMMANDS = embed, pipeline, score, info, convert, train, export, serve
@@ -42,7 +43,7 @@ def build_parser() -> Parser:
         name = command.__name__.rpartition(".")[2]
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_flags(subparser)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(run=command.run, command=name)
     return parser
 
 
@@ -68,10 +69,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(flags: Flags) -> int:
     warnings.showwarning = _show_warning
-    if getattr(flags, "cuda_device", None) is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = str(flags.cuda_device)
-    set_up_devices(flags)
     try:
+        check_all_have_an_effect(flags)
+        if getattr(flags, "cuda_device", None) is not None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = str(flags.cuda_device)
+        set_up_devices(flags)
         flags.run(flags)
     except ElmoError as error:
         return _fail(str(error))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from elmo_tf import presets
-from elmo_tf.errors import ElmoWarning, InputError, ModelError
+from elmo_tf.errors import ElmoWarning, InputError, ModelError, refuse_unused
 from elmo_tf.formats import downloads, manylangs
 from elmo_tf.formats.archives import unpack
 from elmo_tf.formats.arrays import SOFTMAX
@@ -42,6 +42,8 @@ def open_model(
     for handle in (model, options, weights, vocab):
         if not isinstance(handle, Handle | None) or handle == "":
             raise InputError(f"Expected a name, a path or a URL, not {handle!r:.60}.")
+    if is_keras_file(model):
+        refuse_vocabulary(vocab, "a .keras file")
     if options is None and weights is None:
         stored = _open_handle(model, Wanted(vocab is not None, shapes_only))
     elif options is None or weights is None or model is not None:
@@ -170,6 +172,12 @@ def _open_files(options: Handle, weights: Handle, shapes_only: bool) -> StoredMo
     return read_model_files(values, options, path, weights, shapes_only)
 
 
+def refuse_vocabulary(vocab: Handle | None, model: str) -> None:
+    refuse_unused({"A vocabulary (vocab=, --vocab-file)": vocab}, f"with {model}")
+
+
 def _with_vocabulary(model: StoredModel, vocab: Handle) -> StoredModel:
+    if not model.uses_vocabulary:
+        refuse_vocabulary(vocab, "a model that has no softmax and no table of words")
     with _local_file(vocab) as path:
         return model.with_vocabulary(path, vocab)

@@ -14,7 +14,7 @@ from elmo_serving.served_model import ServedModel
 from elmo_serving.signatures import AVERAGE, layer_output
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
 from elmo_serving.token_requests import answers
-from elmo_tf.errors import ElmoError, ModelError
+from elmo_tf.errors import ElmoError, ModelError, refuse_unused
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
 from elmo_tf.text.sentences import Sentence, check_count, token_lists
@@ -122,6 +122,7 @@ class Client(SentenceEncoder):
                     raise ModelError(f"{model} is a biLM, which gives vectors. Use embed.")
                 if model.task:
                     return list(self.task_records(model, inputs))
+                refuse_unused({"tokenizer": self._chosen_tokenizer}, "on a served Keras model")
                 return keras_outputs(model, inputs, self._batch_size)
             except ElmoError as error:
                 model = self._successor(model, error)

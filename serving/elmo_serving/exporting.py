@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_tf.embedder import Embedder
 from elmo_tf.engine.precision import ENGINES, checked_precision
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.formats.atomic import replacing
 from elmo_tf.formats.handles import Handle, is_keras_file, open_model
 from elmo_tf.formats.paths import checked_output, local_path
@@ -62,8 +62,8 @@ def export(
     base = local_path(base_dir)
     check_new_files(base, archive, [model] if isinstance(model, Handle) else [], overwrite)
     if _names_onnx_file(base):
-        given = {"tokenizer": tokenizer, "raw_text": raw_text, "max_tokens": max_tokens}
-        _refuse(given | {"archive": archive}, "An ONNX file is one file that takes character ids")
+        given = {"tokenizer": tokenizer or None, "raw_text": raw_text, "max_tokens": max_tokens}
+        refuse_unused(given | {"archive": archive}, "on an ONNX file, which takes character ids")
         return _export_onnx(model, base, precision, mix)
     if precision == "int8":
         raise InputError(
@@ -77,8 +77,12 @@ def export(
     if (whole := _keras_model(model)) is not None:
         from elmo_serving.keras_export import export_keras_model
 
-        given = {"precision": precision != "float32", "tokenizer": tokenizer, "raw_text": raw_text}
-        _refuse(given | {"mix": mix}, "A Keras model is exported as it was built")
+        given = {
+            "precision": precision != "float32",
+            "tokenizer": tokenizer or None,
+            "raw_text": raw_text,
+        }
+        refuse_unused(given | {"mix": mix != 0}, "on a Keras model, which is exported as it is")
         version = export_keras_model(whole, base, max_tokens)
     else:
         stored, l2 = _stored_model(model, mix)
@@ -122,11 +126,6 @@ def _export_onnx(model: Any, path: Path, precision: str, mix: int) -> Path:
             warnings.warn(left_out, ElmoWarning, 3)
     write_onnx(_stored_model(model, mix)[0], path, precision)
     return path
-
-
-def _refuse(options: dict[str, Any], reason: str) -> None:
-    for name in filter(options.get, options):
-        raise InputError(f"{reason}, so {name} does not apply. Leave it out.")
 
 
 def _names_onnx_file(base: Path) -> bool:

@@ -18,6 +18,7 @@ from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
 Source = str | os.PathLike | Iterable[Any]
+IN_MEMORY = "examples.jsonl"  # The file that examples pass through.
 
 # The parts of an example that is a tuple. The last is left out of one that is to be predicted for.
 _PARTS = {
@@ -77,7 +78,7 @@ def as_file(
     parts = _PARTS.get(task, ("text", "label"))[: None if labelled else -1]
     options = dataclasses.replace(options, input_format="auto", encoding="utf-8")
     with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "examples.jsonl")
+        path = os.path.join(folder, IN_MEMORY)
         with Path(path).open("w", encoding="utf-8") as file:
             for number, example in enumerate(_examples_in(source, name), 1):
                 if not isinstance(example, Mapping):

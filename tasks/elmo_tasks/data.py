@@ -7,6 +7,7 @@ from typing import Any
 from elmo_tasks.kinds import KINDS, lengths_of
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
 from elmo_tasks.settings import Settings
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.lines import FilePath
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.source import format_of
@@ -33,8 +34,9 @@ def read_raw(
     """Yields `(key, example)` for every record, even an empty one. The key is the user's id, or
     else the record's number from 0.
     """
-    # Training's column is one of tokens for a tagger, and else one of a table. Prose has none.
     options = options or ReadOptions()
+    check_options_apply(options, [path], has_parts=settings.task in ("entailment", "qa"))
+    # Training's column is one of tokens for a tagger, and else one of a table. Prose has none.
     tables = GRID_FORMATS + OBJECT_FORMATS + ("auto",) * bool(options.id_column or options.header)
     alike = ("conll",) if settings.task == "tagging" else tables
     if format_of(path, options.input_format) not in alike:

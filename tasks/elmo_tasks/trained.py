@@ -14,6 +14,7 @@ from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import check_labels, labels_of
 from elmo_tf.errors import InputError
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.lines import display_name
 from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 from elmo_tf.text.source import peek
@@ -79,6 +80,7 @@ class TrainedTask:
         settings, options = self._reading(reading)
         name = display_name(examples) if isinstance(examples, str | os.PathLike) else "the data"
         with as_file(examples, self.task, options, name, labelled=True) as (path, options):
+            check_options_apply(options, [path], has_parts=True)
             gold = read_labelled(path, settings, options)
         check_labels(labels_of(KINDS[self.task], gold), self.labels, name)
         predictor = self._start()
@@ -89,4 +91,6 @@ class TrainedTask:
     def _reading(self, keywords: dict[str, Any]) -> tuple[Settings, ReadOptions]:
         keywords, settings = checked_keywords(keywords, FLAG_NAMES), self._settings
         options = reading_options({"tokenizer": settings.tokenizer} | keywords)
-        return settings.model_copy(update={"tokenizer": options.tokenizer}), options
+        # Training has settled what bare tags mean: without a scheme, it took them as plain.
+        settled = {"tokenizer": options.tokenizer, "tag_scheme": settings.tag_scheme or "plain"}
+        return settings.model_copy(update=settled), options

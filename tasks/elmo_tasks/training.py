@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from elmo_tasks.arguments import (
+    IN_MEMORY,
     Source,
     as_file,
     checked_keywords,
@@ -27,11 +28,12 @@ from elmo_tasks.folder import RESULTS, write_versioned
 from elmo_tasks.kinds import KINDS, Kind
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import Splits, check_labels, hold_out, labels_of, sample
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.formats.atomic import remove_abandoned, scratch_folder
 from elmo_tf.formats.handles import Handle, open_model
 from elmo_tf.formats.paths import local_path
 from elmo_tf.formats.word_vectors import holds_word_vectors, read_word_vectors
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
 
 KEYWORDS = {*Settings.model_fields, *FLAG_NAMES} - {"task"}
@@ -67,7 +69,8 @@ def train(
     if model and holds_word_vectors(model):  # They stand in for ELMo, as they do in `probe`.
         if vectors or choices.get("elmo", "none") != "none":
             raise InputError(f"{model} holds word vectors, not a biLM. Name it with --vectors.")
-        choices, vectors = choices | {"elmo": "none"}, model
+        choices, vectors, model = choices | {"elmo": "none"}, model, None
+    _check_all_have_an_effect(choices | {"model": model, "cache": cache})
     _check_is_free(folder)
     bilm = None if choices.get("elmo") == "none" else open_model(model)
     settings = settings_for(choices, bilm)
@@ -111,6 +114,18 @@ def train(
     return results
 
 
+def _check_all_have_an_effect(given: dict[str, Any]) -> None:
+    task, elmo = given["task"], given.get("elmo")
+    idle = {"without ELMo": "model cache elmo_at l2 layer_norm" if elmo == "none" else ""}
+    idle["with only ELMo's top layer"] = "l2" if elmo == "top" else ""
+    idle["outside tagging"] = "tag_scheme" if task != "tagging" else ""
+    idle["outside classification"] = "phrases" if task != "classification" else ""
+    for circumstance, names in idle.items():
+        refuse_unused(
+            {f"--{n.replace('_', '-')}": given.get(n) for n in names.split()}, circumstance
+        )
+
+
 def _check_is_free(folder: Path) -> None:
     remove_abandoned(folder)
     try:
@@ -130,6 +145,8 @@ def _read_splits(
         raise InputError("--phrases would train on parts of held-out sentences. Give --dev too.")
     for source in filter(is_path, sources.values()):
         checked_path(source)  # Not after the files before it have been read.
+    files = [str(s) if is_path(s) else IN_MEMORY for s in sources.values() if s is not None]
+    check_options_apply(reading, files, has_parts=True)
     kind, splits = KINDS[settings.task], Splits()
     for name, source in sources.items():
         if source is None and name != "train":

@@ -35,6 +35,8 @@ Sentence = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `
 _loaded: dict[str, SentenceEncoder] = {}  # The model of this process's latest job, by the job's id.
 _loading = threading.Lock()  # A runner's threads share it.
 
+_FORGOTTEN_CAUSE = "--forget-sentences stores no cause. `elmo-tf embed` on the file shows it."
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
@@ -77,7 +79,7 @@ def cut_file(job: Job, file: InputFile, is_first: bool) -> FileReport:
     job.output.check_shared()
     report = FileReport(file)
     with tempfile.TemporaryFile() as errors:
-        sentences = _good_sentences(job.reading, job.language, report, errors)
+        sentences = _good_sentences(job, report, errors)
         for shard in chunks(sentences, job.shard_tokens, _token_count, job.shard_tokens):
             _add_shard(shard, report, job.output)
         if is_first and not report.rows and not report.is_unread:
@@ -105,16 +107,15 @@ def _token_count(sentence: Sentence) -> int:
     return len(sentence["tokens"])
 
 
-def _good_sentences(
-    reading: ReadOptions, language: str | None, report: FileReport, errors: IO[bytes]
-) -> Iterator[Sentence]:
+def _good_sentences(job: Job, report: FileReport, errors: IO[bytes]) -> Iterator[Sentence]:
     name, first_line = report.file.name, math.inf
 
     def record(line: int | None, error: InputError) -> None:
         nonlocal first_line
-        errors.write(f"{json.dumps({'file': name, 'line': line, 'cause': str(error)})}\n".encode())
+        cause = str(error) if job.keep_sentences else _FORGOTTEN_CAUSE  # A cause may quote text.
+        errors.write(f"{json.dumps({'file': name, 'line': line, 'cause': cause})}\n".encode())
         if (line or 0) < first_line:  # The reader looks ahead, so it finds them out of order.
-            first_line, report.first_error = line or 0, str(error)
+            first_line, report.first_error = line or 0, cause
 
     def reject(place: Place, error: InputError) -> None:
         report.bad_records += 1
@@ -122,7 +123,7 @@ def _good_sentences(
 
     try:
         with storage.local_copy(report.file.path) as path:
-            yield from _sentences(Source(path, reading, reject=reject, name=name), language)
+            yield from _sentences(Source(path, job.reading, reject=reject, name=name), job.language)
     except InputError as error:
         report.is_whole = False
         record(None, error)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elmo_tf.embedder import open_embedder
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, refuse_unused
 from elmo_tf.formats.handles import Handle
 from elmo_tf.formats.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.text.sentence_encoder import SentenceEncoder
@@ -27,6 +27,7 @@ def open_encoder(
     if isinstance(handle, SentenceEncoder):
         return handle
     if handle is not None and holds_word_vectors(handle):
+        refuse_unused(files, "with a file of word vectors")
         return read_word_vectors(handle, encoding=vectors_encoding)
     return open_embedder(handle, **files)
 

@@ -11,9 +11,10 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.formats.handles import Handle
 from elmo_tf.formats.word_vectors import WordVectors, read_word_vectors
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.sentences import check_count, token_lists
@@ -21,6 +22,7 @@ from elmo_tf.text.text_files import TextFiles
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import UNKNOWN
 
+COUNT, CLUSTERS = 5, 5  # The defaults.
 MAX_NEIGHBOURS = 10_000
 STATIC_WORDS = 20_000
 
@@ -49,16 +51,23 @@ def find_neighbours(
     tokenizer: Tokenizer | None = None,
     reading: ReadOptions | None = None,
     occurrence: int | None = None,
-    count: int = 5,
+    count: int = COUNT,
     layer: int = -1,
     any_word: bool = False,
-    clusters: int = 5,
+    clusters: int = CLUSTERS,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Does what `elmo-tf neighbours` does, and returns what its `--json` prints."""
     if sentence is None and not picture:
         raise InputError("Give a --sentence to find neighbours for, a --picture to draw, or both.")
-    if picture:
+    if sentence is None:
+        unused = {"--occurrence": occurrence, "--any-word": any_word, "--vectors": vectors}
+        refuse_unused(unused | {"--count": count != COUNT}, "without --sentence")
+    if not picture:
+        refuse_unused(
+            {"--clusters": clusters != CLUSTERS, "--seed": seed != 0}, "without --picture"
+        )
+    else:
         # Only a picture needs the extra `paper`.
         from elmo_paper.analysis.sense_clusters import cluster_senses
         from elmo_paper.analysis.sense_picture import (
@@ -75,6 +84,7 @@ def find_neighbours(
     layer_indices(layer, encoder.num_layers)
     tokenizer = tokenizer or encoder.tokenizer
     corpus = TextFiles(files, dataclasses.replace(reading or ReadOptions(), tokenizer=tokenizer))
+    check_options_apply(corpus.options, files)
     results: dict[str, Any] = {}
     if sentence is not None:
         (tokens,) = token_lists([sentence], tokenizer)

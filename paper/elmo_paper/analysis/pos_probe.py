@@ -18,6 +18,7 @@ from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
 from elmo_tf.errors import InputError
 from elmo_tf.formats.handles import Handle
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import SentenceEncoder
 from elmo_tf.text.sentences import check_count, chunks
@@ -41,8 +42,9 @@ def probe_pos(
     reach `max_tokens`.
     """
     check_count("max_tokens", max_tokens)
+    check_options_apply(options := options or ReadOptions(), [train, test], has_parts=True)
     encoder = open_encoder(model)
-    train_set, test_set = (_read(path, options or ReadOptions()) for path in (train, test))
+    train_set, test_set = (_read(path, options) for path in (train, test))
     train_set = _sample(train_set, max_tokens, seed)
     classifiers = _fit_layers(encoder, train_set, train)
     right = np.zeros(encoder.num_layers)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from elmo_paper.analysis import frequent_words
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, refuse_unused
 from elmo_tf.formats.handles import Handle
 from elmo_tf.formats.word_vectors import (
     MODEL_SUFFIXES,
@@ -19,6 +19,7 @@ from elmo_tf.formats.word_vectors import (
     WordVectors,
     write_word_vectors,
 )
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.sentences import check_count, chunks
 from elmo_tf.text.text_files import TextFiles
@@ -51,12 +52,13 @@ def train_word_vectors(
     target = WORD_VECTORS.checked(output, files, overwrite)
     if target.name.lower().endswith(MODEL_SUFFIXES):
         raise InputError(f"{target} would be taken for a model. End its name in .txt or .txt.gz.")
-    if method == "counts" and (epochs or skip_gram):
-        raise InputError("--epochs and --skip-gram are for word2vec, not for counts.")
+    if method == "counts":
+        refuse_unused({"--epochs": epochs, "--skip-gram": skip_gram}, "on counts, only on word2vec")
     check_count("dim", dim, MAX_DIM)
     check_count("window", window, MAX_WINDOW)
     check_count("epochs", epochs := epochs or 5, MAX_EPOCHS)
     text = TextFiles(files, reading)
+    check_options_apply(text.options, files)
     counts = frequent_words(text, min_count, max_words)
     if method == "counts":
         vectors = ppmi_svd(text, list(counts), dim, window, seed)

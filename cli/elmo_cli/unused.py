@@ -1,0 +1,32 @@
+"""Flags that others leave without effect. Those that the library can judge are refused there."""
+
+from collections.abc import Iterator
+
+from elmo_cli.flags import Flags
+from elmo_tf.errors import refuse_unused
+
+_OF_A_LOCAL_MODEL = "model options_file weight_file vocab_file stateful engine precision"
+
+
+def check_all_have_an_effect(flags: Flags) -> None:
+    for names, circumstance in _idle(flags):
+        given = {f"--{name.replace('_', '-')}": name in flags.given for name in names.split()}
+        refuse_unused(given, circumstance)
+
+
+def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
+    """Each row names flags that do nothing in this command line, and says why."""
+    value, command = vars(flags).get, flags.command
+    on_a_gpu = "tf32 cuda_device" if value("cuda_device") != -1 else "tf32"
+    if value("server"):
+        yield f"{_OF_A_LOCAL_MODEL} {on_a_gpu}", "with --server, which chooses that itself"
+    elif "server" in flags:
+        yield "model_name", "without --server"
+    if value("engine") == "onnx" or value("precision") == "int8":
+        yield on_a_gpu, "with the engine onnx, which runs on the CPU"
+    if value("split_sentences") is False:
+        yield "language", "without --split-sentences"
+    if command in ("vectors", "ngram"):
+        yield "id_column", "here, as the results have no keys"
+    if command in ("neighbours", "probe", "task") and not (value("vectors") or value("model")):
+        yield "vectors_encoding", "without a file of word vectors"
