@@ -41,7 +41,7 @@ class TextFiles:
     def records(self) -> Iterator[tuple[FilePath, Record]]:
         """The same sentences, each with its file."""
         for path in self.paths:
-            for record in read_records(path, self.options, unique_keys=False):
+            for record in read_records(path, self.options):
                 if record.tokens:
                     yield path, record
 

@@ -32,9 +32,9 @@ def assert_same_weights(actual, expected):
 
 
 def test_the_model_is_the_best_checkpoint_and_the_last_resumes(cli, job, tmp_path):
-    # The words are those of training, but pair up otherwise. So learning helps, and then harms.
+    # Two lines have their words in other places than in training. Learning helps, then harms.
     dev, run = tmp_path / "dev.txt", tmp_path / "run"
-    dev.write_text("the a is m\nthe b is n\nthe c is l\n")
+    dev.write_text("the a is l\nthe m is b\nthe n is c\n")
     command = *job, "--output", run, "--dev", dev
     scores = dev_perplexities(cli(*command, "--max-steps", 90))
     printed = cli(*command)
@@ -46,7 +46,7 @@ def test_the_model_is_the_best_checkpoint_and_the_last_resumes(cli, job, tmp_pat
     assert read_arrays(run / "checkpoint.h5")["progress/step"] == 120
 
     flags = "--from", run, "--output", tmp_path / "tuned", "--dev", dev, "--max-steps", 10
-    printed = cli(*job, *flags)
+    printed = cli(*job, *flags, "--learning-rate", 3)
     assert dev_perplexities(printed)[0] == scores[best]
     assert "Training has not helped" in printed.err
     assert_same_weights(tmp_path / "tuned" / "weights.hdf5", run / "weights.hdf5")

@@ -53,7 +53,9 @@ def test_a_run_that_carried_state_starts_from_a_primed_one(job, unbroken):
     elmo, lines = elmo_tf.load(unbroken), job[1].read_text().splitlines()
     primed = total_score(elmo.score(lines)).perplexity
     elmo.prime([])
-    assert primed < 2 < total_score(elmo.score(lines)).perplexity
+    assert primed < 0.8 * total_score(elmo.score(lines)).perplexity
+    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1)
+    assert primed == pytest.approx(total_score(as_trained.score(lines)).perplexity, rel=0.03)
 
 
 def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_path):
@@ -145,6 +147,7 @@ def test_mistakes(cli, job, tmp_path):
         ([*job[:2], *output, "--config", "mini-words", "--n-highway", 0], "--n-highway has no"),
         ([*job, *output, "--no-split-sentences", "--language", "de"], "--language has no"),
         ([*job, *output, "--id-column", "id"], "--id-column has no effect"),
+        ([*job, *output, "--sheet", 1], "--sheet has no effect"),
     ]:
         assert message in cli.fails(*arguments)
 

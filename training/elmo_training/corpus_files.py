@@ -22,11 +22,11 @@ class CorpusFiles:
 
     def __iter__(self) -> Iterator[list[str]]:
         for path in self.paths:
-            source = Source(path, self._options)
-            if self._split is False or (self._split is None and source.format == "fasta"):
+            if self._split is False:
                 yield from TextFiles(path, self._options, single_pass=True)
             else:
-                yield from filter(None, tokenize(self._sentences_in(source), self._options))
+                sentences = self._sentences_in(Source(path, self._options))
+                yield from filter(None, tokenize(sentences, self._options))
 
     def _sentences_in(self, source: Source) -> Iterator[tuple[Place, str | list[str]]]:
         head, records = peek(documents_of(source), _RECORDS_TO_JUDGE)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from elmo_tf.errors import refuse_unused
+from elmo_tf.text.format_options import check_options_apply
 from elmo_tf.text.read_options import ReadOptions
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_training.corpus_files import CorpusFiles
@@ -45,3 +46,4 @@ class Job:
         if self.split_sentences is False:
             refuse_unused({"--language": self.language}, "with --no-split-sentences")
         refuse_unused({"--id-column": self.reading.id_column}, "on training")
+        check_options_apply(self.reading, filter(None, [*self.files, self.dev_file]))

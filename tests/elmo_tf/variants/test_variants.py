@@ -299,7 +299,9 @@ def test_bilm_tfs_word_models_load(tmp_path):
     (sentences, layers), (_, scores) = recorded(BILM_TF_WORDS), recorded(BILM_TF_WORDS, "score")
     elmo = elmo_tf.load(BILM_TF_WORDS / "checkpoint", vocab=BILM_TF_WORDS / "vocab.txt")
     assert_close(elmo.embed(sentences, "all"), layers)
-    assert_close([score[:2] for score in elmo.score(sentences)], scores, 1e-4)
+    assert_close(
+        [score[:2] for score in elmo.score(sentences, closed_vocabulary=True)], scores, 1e-4
+    )
     dumped, checkpoint = open_model(BILM_TF_WORDS), open_model(BILM_TF_WORDS / "checkpoint")
     assert_close([checkpoint.arrays[n] for n in dumped.arrays], list(dumped.arrays.values()), 0)
 
