@@ -197,7 +197,8 @@ def test_training_on_cut_rows_has_the_loss_that_score_gives(variant, tmp_path):
     for batch in dataset(tf.distribute.InputContext()).take(3):  # The sentence twice.
         loss, state = step(batch, state, tf.constant([0, 0]))
         losses.append(loss)
-    assert np.exp(np.mean(losses)) == pytest.approx(variant.elmo.score(SENTENCES)[1].perplexity)
+    score = variant.elmo.score(SENTENCES, closed_vocabulary=True)[1]
+    assert np.exp(np.mean(losses)) == pytest.approx(score.perplexity)
 
 
 def test_substitutes_use_each_directions_softmax(variants):
