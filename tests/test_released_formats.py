@@ -10,6 +10,7 @@ import keras
 import pytest
 import tensorflow as tf
 
+import elmo_tasks
 import elmo_tf
 from elmo_cli.task import TASKS
 from elmo_paper.reproduce.results import read_result
@@ -23,6 +24,7 @@ from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded, r
 
 RELEASED = DATA / "released"
 SENTENCES, MIXES = recorded(STANDARD, "mix")
+RAW = ["Mr. Lee doesn’t go."]
 
 
 def test_model_folder_1():
@@ -180,3 +182,35 @@ def test_pipeline_folder_1_is_resumed(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED / "pipeline-1", tmp_path / "job"))
     command = "pipeline", "in.txt", "out", "--pooled", "--model", STANDARD, "--workers", 1
     assert "2 shards (2 from an earlier run)" in cli(*command, "--shard-tokens", 4).err
+
+
+@pytest.fixture(scope="module")
+def with_auto(tmp_path_factory):
+    """The formats that first held the tokenizer `auto`, and what they make of `RAW`."""
+    with tarfile.open(RELEASED / "tokenizer-auto.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("auto"), filter="data")
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["model-4", "layer-4.keras", "export-4"])
+def test_models_4(with_auto, name):
+    folder, expected = with_auto
+    assert_close(elmo_tf.load(folder / name, engine="onnx").embed(RAW)[0], expected["vectors"])
+
+
+def test_task_2_and_exports_with_the_second_rules(with_auto):
+    folder, expected = with_auto
+    assert elmo_tasks.load(folder / "task-2").predict(RAW) == [expected["prediction"]]
+    answers = []
+    for name, method in [
+        ("export-4", "embed"),
+        ("keras-export-2", "predict"),
+        ("task-export-2", "predict"),
+    ]:
+        server = Server(folder / name, port=0)
+        try:
+            answers += list(getattr(Client(server.address), method)(RAW))
+        finally:
+            server.stop()
+    assert_close(answers[:2], [expected["vectors"]] * 2)
+    assert answers[2] == expected["prediction"]
