@@ -10,8 +10,8 @@ import numpy as np
 import elmo_serving
 from benchmarks import inputs
 from benchmarks.harness import Worker, in_turns, print_table, ratio
-from elmo_tf.config import Architecture
-from elmo_tf.engine.precision import ENGINES
+from elmo_tf.engines.choice import ENGINES
+from elmo_tf.spec.architecture import Architecture
 from elmo_training.recipe import read_config
 
 PEER = "simple-elmo"

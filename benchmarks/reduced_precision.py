@@ -16,9 +16,9 @@ from elmo_tasks.batches import cached_featurizer
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
 from elmo_tasks.predictor import Predictor
-from elmo_tf.engine.precision import PRECISIONS
-from elmo_tf.engine.softmax import total_score
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.engines.choice import PRECISIONS
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.scoring import total_score
 
 
 def main(train: str, dev: str, scratch: Path) -> None:

@@ -17,9 +17,9 @@ import pyarrow.parquet
 import elmo_tf
 from benchmarks import inputs
 from benchmarks.harness import peak_mib, print_table, ratio
-from elmo_tf.formats.vectors import Embedded, VectorFile
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import read_records
+from elmo_tf.outputs.vectors import Embedded, VectorFile
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import read_records
 
 FORMATS = "txt", "csv", "jsonl", "parquet"
 TINY_MODEL = Path(__file__).parent.parent / "tests" / "data" / "architectures" / "standard"

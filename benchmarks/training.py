@@ -5,7 +5,7 @@ from argparse import Namespace
 from statistics import median
 
 from benchmarks.harness import Worker, in_turns, print_table, ratio
-from elmo_tf.text.text_files import TextFiles
+from elmo_tf.readers.text_files import TextFiles
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import read_config
 

@@ -4,16 +4,16 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
+from elmo_tf.compat.pickles import keep_earlier_modules
 from elmo_tf.errors import ElmoError, ElmoWarning, InputError, ModelError
 from elmo_tf.integrations.keras_names import register_when_keras_is_imported
-from elmo_tf.integrations.moved_classes import keep_earlier_modules
 
 if TYPE_CHECKING:
     from elmo_tf import layers
     from elmo_tf.bilm import BiLM
     from elmo_tf.elmo import Elmo
     from elmo_tf.embedder import Embedder, load
-    from elmo_tf.text.segmentation import split_sentences
+    from elmo_tf.text.sentences import split_sentences
 
 __all__ = [
     "BiLM",
@@ -33,7 +33,7 @@ _MODULES = {
     "Elmo": "elmo",
     "Embedder": "embedder",
     "load": "embedder",
-    "split_sentences": "text.segmentation",
+    "split_sentences": "text.sentences",
 }
 
 keep_earlier_modules()

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Self
 import keras
 import tensorflow as tf
 
-from elmo_tf.engine import graph_engine
+from elmo_tf import kernels
 from elmo_tf.errors import InputError
-from elmo_tf.integrations.keras_workarounds import let_fit_take_distributed_strings
+from elmo_tf.layers.keras_workarounds import let_fit_take_distributed_strings
 from elmo_tf.layers.stack import State, swap_axes, time_major_mask
 from elmo_tf.layers.token_encoder import for_directions, markers_of, token_ids
 from elmo_tf.layers.token_mask import TokenMask, tokens_in
@@ -98,11 +98,9 @@ class BiLM(keras.layers.Layer):
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
     ) -> Reading:
         """The one seam between the model and the engine."""
-        if not graph_engine.knows(*self.stacks) or type(self).read_plainly is not BiLM.read_plainly:
+        if not kernels.knows(*self.stacks) or type(self).read_plainly is not BiLM.read_plainly:
             return self.read_plainly(sentences, state, read_ends)
-        return Reading(
-            *graph_engine.read(self.token_encoder, self.stacks, sentences, state, read_ends)
-        )
+        return Reading(*kernels.read(self.token_encoder, self.stacks, sentences, state, read_ends))
 
     def call(self, tokens: Any) -> list[tf.Tensor]:
         mask, tokens = self.token_mask(tokens), tokens_in(tokens)
@@ -136,7 +134,7 @@ class BiLM(keras.layers.Layer):
     @functools.cached_property
     def _layer_widths(self) -> tuple[int, ...]:
         encoder, forward, backward = self.token_encoder, *self.stacks
-        if graph_engine.knows(encoder, forward, backward):
+        if kernels.knows(encoder, forward, backward):
             token, stack = 2 * encoder.projection_dim // encoder.directions, forward.projection_dim
             return token, *[stack + backward.projection_dim] * forward.num_layers
         # A user's layer has only its `call` to tell its shapes, and is built by the first.
@@ -145,9 +143,9 @@ class BiLM(keras.layers.Layer):
 
     def build(self, input_shape: Any = None) -> None:
         for part in (self.token_encoder, *self.stacks):
-            if graph_engine.knows(part) and not part.built:
+            if kernels.knows(part) and not part.built:
                 part.build(None)
-        depths = {stack.num_layers for stack in self.stacks if graph_engine.knows(stack)}
+        depths = {stack.num_layers for stack in self.stacks if kernels.knows(stack)}
         if len(depths) > 1:
             raise InputError(f"The two stacks must have equally many layers, not {sorted(depths)}.")
         if len(set(self._layer_widths)) > 1:

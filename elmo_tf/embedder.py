@@ -10,34 +10,34 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from elmo_tf.engine.batch_reader import BatchReader, Reading, State, not_recurrent
-from elmo_tf.engine.forks import check_not_forked, is_forked, kept_by_forks
-from elmo_tf.engine.mix import average, learned_mix
-from elmo_tf.engine.onnx import check_known
-from elmo_tf.engine.precision import checked_engine, warn_if_slower
-from elmo_tf.engine.softmax import Score, Softmax, Substitute, softmax_of
+from elmo_tf.engines.choice import checked_engine, warn_if_slower
+from elmo_tf.engines.engine import BatchReader, Reading, State, not_recurrent
+from elmo_tf.engines.forks import check_not_forked, is_forked, kept_by_forks
+from elmo_tf.engines.mix import average, learned_mix
+from elmo_tf.engines.onnx import check_known
 from elmo_tf.errors import InputError
-from elmo_tf.formats.digest import model_hash
-from elmo_tf.formats.handles import (
+from elmo_tf.files.paths import local_path
+from elmo_tf.loaders.handles import (
     Handle,
     is_keras_file,
     open_elmo_layer,
     open_model,
     refuse_vocabulary,
 )
-from elmo_tf.formats.layer_cache import CachedLayers, cached_layers
-from elmo_tf.formats.model_folder import write_model_folder
-from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
+from elmo_tf.scoring import Score, Softmax, Substitute, softmax_of
+from elmo_tf.spec.digest import model_hash
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text import tokenizers
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.text.sentences import Sentence, check_count, chunks, token_lists
+from elmo_tf.text.token_lists import Sentence, check_count, chunks, token_lists
 
 if TYPE_CHECKING:
     import keras
 
     from elmo_tf.elmo import Elmo
-    from elmo_tf.engine.tensorflow_reader import TensorFlowReader
+    from elmo_tf.engines.tensorflow.engine import TensorFlowReader
 
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
 MAX_BATCH_SIZE = 4096
@@ -100,7 +100,7 @@ def open_embedder(
     if isinstance(model, Handle | None) or options or weights:
         source = open_model(model, options, weights, vocab)
     else:
-        from elmo_tf.formats.keras_file import copy_or_borrow
+        from elmo_tf.loaders.keras_file import copy_or_borrow
 
         refuse_vocabulary(vocab, "a Keras layer")
         source = copy_or_borrow(model)
@@ -150,12 +150,12 @@ class Embedder(SentenceEncoder):
             if self._reader is None:
                 warn_if_slower(self._precision)
                 if self._engine == "onnx":
-                    from elmo_tf.engine.onnx.reader import OnnxReader
+                    from elmo_tf.engines.onnx.engine import OnnxReader
 
                     self._reader = OnnxReader(self._model, self._precision)
                     kept_by_forks.add(self._reader)
                 else:
-                    from elmo_tf.engine.tensorflow_reader import tensorflow_reader
+                    from elmo_tf.engines.tensorflow.engine import tensorflow_reader
 
                     self._reader = reader = tensorflow_reader(self._model, self._precision)
                     self._model = reader.model  # Without the arrays that are now variables.

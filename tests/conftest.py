@@ -12,7 +12,7 @@ import keras
 import pytest
 import tensorflow as tf
 
-import elmo_tf.engine.onnx  # It turns off ONNX Runtime's telemetry, before any test imports that.
+import elmo_tf.engines.onnx  # It turns off ONNX Runtime's telemetry, before any test imports that.
 from elmo_cli.main import main
 from tests import numpy_elmo
 from tests.support import DEVICE, STANDARD, read_json, write_model
@@ -104,7 +104,7 @@ def cli(capsys):
 def web(tmp_path_factory, monkeypatch):
     """Serves `web.folder` at `web.url`. `web.answers` maps a path to (status, headers, body), or
     to a function that makes them from the request's headers."""
-    monkeypatch.setattr("elmo_tf.formats.resumable.WAITS", [0] * 4)
+    monkeypatch.setattr("elmo_tf.files.resumable.WAITS", [0] * 4)
     site = types.SimpleNamespace(
         folder=tmp_path_factory.mktemp("web"), answers={}, requests=collections.Counter()
     )

@@ -3,9 +3,9 @@
 import pytest
 import tensorflow as tf
 
-from elmo_tf.engine.tensorflow_reader import tensorflow_reader
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.keras_weights import build_bilm
+from elmo_tf.engines.tensorflow.engine import tensorflow_reader
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_training.batches import batches
 from elmo_training.plan import Job, make_plan
 from elmo_training.trainer import Trainer

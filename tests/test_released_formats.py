@@ -19,7 +19,7 @@ from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import read_task
-from elmo_tf.integrations.moved_classes import MOVED
+from elmo_tf.compat.pickles import MOVED
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded, run_python
 
 RELEASED = DATA / "released"

@@ -23,8 +23,8 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError, refuse_unused
-    from elmo_tf.formats.arrays import SOFTMAX, softmax_names
-    from elmo_tf.formats.model_folder import write_model_folder
+    from elmo_tf.loaders.model_folder import write_model_folder
+    from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 
     if not (flags.model or flags.options_file or flags.weight_file):
         raise InputError("Name a source and a folder, such as: elmo-tf convert model.zip model")

@@ -51,10 +51,10 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError, refuse_unused
-    from elmo_tf.formats.vectors import Embedded, VectorFile
-    from elmo_tf.text.lines import check_readable
+    from elmo_tf.files.lines import check_readable
+    from elmo_tf.outputs.vectors import Embedded, VectorFile
+    from elmo_tf.readers.source import format_of
     from elmo_tf.text.sentence_encoder import mean_over_tokens
-    from elmo_tf.text.source import format_of
 
     _check_output(flags)
     if flags.use_sentence_keys and (flags.id_column or flags.split_sentences):
@@ -107,7 +107,7 @@ def _inputs(flags: Flags) -> list[str | None]:
 
 
 def _check_output(flags: Flags, dim: int | None = None) -> None:
-    from elmo_tf.formats.earlier_vectors import embedded_vectors
+    from elmo_tf.outputs.earlier_vectors import embedded_vectors
 
     if flags.output != "-":
         embedded_vectors(dim).checked(flags.output, _inputs(flags), flags.overwrite)
@@ -130,7 +130,7 @@ def _new_vocabulary_path(flags: Flags) -> Path | None:
     Nothing in a list of words tells an earlier output from the vocabulary of someone's model.
     """
     from elmo_tf.errors import ElmoWarning, InputError
-    from elmo_tf.formats.paths import checked_output, local_path
+    from elmo_tf.files.paths import checked_output, local_path
 
     if not flags.vocab_path:
         return None
@@ -149,7 +149,7 @@ def _new_vocabulary_path(flags: Flags) -> Path | None:
 
 
 def _write_words(counts: Counter[str], path: Path) -> None:
-    from elmo_tf.formats.atomic import replacing
+    from elmo_tf.files.atomic import replacing
     from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary, write_vocabulary
 
     words = dict.fromkeys([*SPECIAL_WORDS, *(word for word, _ in counts.most_common())])

@@ -11,7 +11,7 @@ from absl.flags import argparse_flags
 
 Flags = argparse.Namespace
 
-# As in elmo_tf.text.source, which --help should not have to import.
+# As in elmo_tf.readers.source, which --help should not have to import.
 INPUT_FORMATS = (
     *("text", "csv", "tsv", "json", "jsonl", "excel", "parquet"),
     *("fasttext", "conll", "conllu", "fasta"),
@@ -137,7 +137,7 @@ def _header(text: str) -> int:
 
 def read_options(flags: Flags, tokenizer: str | None = None) -> Any:
     """The flags as `ReadOptions`. `tokenizer` is the model's, which --tokenizer overrides."""
-    from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
+    from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
     given = {name: vars(flags).get(name) for name in FLAG_NAMES}
     given["tokenizer"] = given["tokenizer"] or tokenizer
@@ -203,7 +203,7 @@ def load_embedder(flags: Flags) -> Any:
 def open_stored_model(flags: Flags) -> Any:
     import dataclasses
 
-    from elmo_tf.formats.handles import open_model
+    from elmo_tf.loaders.handles import open_model
 
     model = open_model(flags.model, flags.options_file, flags.weight_file, flags.vocab_file)
     return dataclasses.replace(

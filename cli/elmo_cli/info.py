@@ -8,10 +8,10 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.config import START_STATE
-    from elmo_tf.formats.arrays import MIX, SOFTMAX
-    from elmo_tf.formats.handles import open_model
-    from elmo_tf.formats.parts import WORD_TABLE
+    from elmo_tf.loaders.handles import open_model
+    from elmo_tf.spec.architecture import START_STATE
+    from elmo_tf.spec.arrays import MIX, SOFTMAX
+    from elmo_tf.spec.parts import WORD_TABLE
 
     model = open_model(flags.model, shapes_only=True, **model_files(flags))
     architecture, stack = model.architecture, model.architecture.stack

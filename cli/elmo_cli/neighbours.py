@@ -52,7 +52,7 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_paper.analysis import open_encoder
     from elmo_paper.analysis.neighbours import find_neighbours
-    from elmo_tf.text.lines import check_readable
+    from elmo_tf.files.lines import check_readable
 
     check_readable(*flags.files)
     if flags.picture:  # Before the model is opened, which may mean a download.

@@ -29,9 +29,9 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_paper.analysis.ngram import ngram_perplexity, read_within_limit
     from elmo_tf.errors import ModelError
-    from elmo_tf.text.format_options import check_options_apply
-    from elmo_tf.text.lines import check_readable
-    from elmo_tf.text.text_files import TextFiles
+    from elmo_tf.files.lines import check_readable
+    from elmo_tf.readers.format_options import check_options_apply
+    from elmo_tf.readers.text_files import TextFiles
 
     check_readable(flags.test, *flags.files)
     check_options_apply(read_options(flags), [flags.test, *flags.files])

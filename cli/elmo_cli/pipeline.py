@@ -54,17 +54,17 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
+    from elmo_pipeline import local_workers
+    from elmo_pipeline.output_folder import OutputFolder
     from elmo_tf.errors import ElmoError
-    from elmo_tf.integrations.beam_pipeline import local_workers
-    from elmo_tf.integrations.beam_pipeline.output_folder import OutputFolder
-    from elmo_tf.text.format_options import check_options_apply
+    from elmo_tf.readers.format_options import check_options_apply
 
     try:
         with _without_logging():  # Beam warns of each cloud library that it lacks.
             from apache_beam.io.filesystems import FileSystems
 
-            from elmo_tf.integrations.beam_pipeline.beam_options import checked_options
-            from elmo_tf.integrations.beam_pipeline.job import run_locally, run_on_runner
+            from elmo_pipeline.beam_options import checked_options
+            from elmo_pipeline.job import run_locally, run_on_runner
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "apache_beam":
             raise
@@ -97,11 +97,11 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
 
     The model is opened here too, so that a mistake shows before any worker starts.
     """
+    from elmo_pipeline.settings import default_tokenizer, upgraded
+    from elmo_pipeline.shards import Job
     from elmo_tf.embedder import Embedder
     from elmo_tf.errors import InputError
-    from elmo_tf.integrations.beam_pipeline.model_source import ModelSource
-    from elmo_tf.integrations.beam_pipeline.settings import default_tokenizer, upgraded
-    from elmo_tf.integrations.beam_pipeline.shards import Job
+    from elmo_tf.integrations.model_source import ModelSource
 
     if flags.stateful:
         raise InputError("Shards are embedded in any order, so --stateful needs `elmo-tf embed`.")
@@ -167,8 +167,8 @@ def _showing_progress(output: Any) -> Iterator[None]:
 
 
 def _report(output: Any) -> None:
+    from elmo_pipeline.output_folder import ERRORS
     from elmo_tf.errors import InputError
-    from elmo_tf.integrations.beam_pipeline.output_folder import ERRORS
 
     summary = output.summary()
     errors = f"{output.name.rstrip('/')}/{ERRORS}"

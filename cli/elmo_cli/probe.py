@@ -40,7 +40,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_paper.analysis import open_encoder
-    from elmo_tf.text.lines import check_readable
+    from elmo_tf.files.lines import check_readable
 
     check_readable(flags.train, flags.test)
     encoder = open_encoder(flags.model, flags.vectors_encoding, **model_files(flags))

@@ -23,8 +23,8 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(flags: Flags) -> None:
-    from elmo_tf.formats.scores import write_scores, write_surprisal
-    from elmo_tf.text.lines import check_readable
+    from elmo_tf.files.lines import check_readable
+    from elmo_tf.outputs.scores import write_scores, write_surprisal
 
     check_readable(flags.input)
     model = load_embedder(flags)

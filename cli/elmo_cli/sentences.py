@@ -41,10 +41,10 @@ def add_layer_flags(parser: Parser) -> None:
 
 def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
     """Streams each sentence's record and offsets. `tokenizer` is the model's."""
-    from elmo_tf.text.documents import read_sentences
-    from elmo_tf.text.format_options import check_options_apply
-    from elmo_tf.text.records import read_records
-    from elmo_tf.text.source import Source
+    from elmo_tf.readers.documents import read_sentences
+    from elmo_tf.readers.format_options import check_options_apply
+    from elmo_tf.readers.records import read_records
+    from elmo_tf.readers.source import Source
 
     options = read_options(flags, tokenizer)
     check_options_apply(options, [flags.input])
@@ -55,7 +55,7 @@ def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) 
 
 
 def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:
-    from elmo_tf.text.source import peek
+    from elmo_tf.readers.source import peek
 
     _, items = peek(items, 1)  # The engine starts here, which is no part of the work's pace.
     # The delay keeps a quick run, and a quick error, free of any bar.

@@ -109,7 +109,7 @@ def _add_settings(parser: Parser, settings: list[Any]) -> None:
 
 def _reading(flags: Flags) -> dict[str, Any]:
     """The flags about files, as keywords. Without --tokenizer, the task chooses one."""
-    from elmo_tf.text.read_options import FLAG_NAMES
+    from elmo_tf.readers.read_options import FLAG_NAMES
 
     return {name: vars(flags).get(name) for name in FLAG_NAMES}
 
@@ -144,8 +144,8 @@ def _predict(flags: Flags) -> None:
     import elmo_tasks
     from elmo_tasks.results import PREDICTIONS, prediction_format, write_predictions
     from elmo_tf.errors import InputError
-    from elmo_tf.text.lines import check_readable
-    from elmo_tf.text.source import peek
+    from elmo_tf.files.lines import check_readable
+    from elmo_tf.readers.source import peek
 
     if not (flags.folder or flags.server):
         raise InputError("Name a trained task's folder, or a server with --server.")
@@ -173,7 +173,7 @@ def _export(flags: Flags) -> None:
     from elmo_tasks.folder import StoredTask
     from elmo_tasks.kinds import KINDS
     from elmo_tf.errors import InputError
-    from elmo_tf.text.sentences import check_count
+    from elmo_tf.text.token_lists import check_count
 
     stored, longest = StoredTask(flags.folder), flags.max_tokens or DEFAULT_MAX_TOKENS
     if (task := stored.settings.task) not in ("tagging", "classification"):

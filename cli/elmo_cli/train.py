@@ -82,7 +82,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
-    from elmo_tf.formats.paths import local_path
+    from elmo_tf.files.paths import local_path
     from elmo_training.launch import train
     from elmo_training.plan import Job
 

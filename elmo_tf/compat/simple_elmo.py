@@ -9,12 +9,12 @@ import tensorflow as tf
 
 import elmo_tf
 from elmo_tf.errors import InputError, ModelError
-from elmo_tf.formats.arrays import SOFTMAX, softmax_names
-from elmo_tf.formats.handles import Handle, open_model
-from elmo_tf.formats.keras_weights import build_bilm
-from elmo_tf.formats.layouts import find_vocabulary
+from elmo_tf.loaders.folders import find_vocabulary
+from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.loaders.keras_weights import build_bilm
+from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 from elmo_tf.text.sentence_encoder import mean_over_tokens
-from elmo_tf.text.sentences import check_count, token_lists
+from elmo_tf.text.token_lists import check_count, token_lists
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
 __all__ = ["ElmoModel"]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.handles import Handle
-from elmo_tf.integrations.beam_pipeline.model_source import ModelSource
+from elmo_tf.integrations.model_source import ModelSource
+from elmo_tf.loaders.handles import Handle
 from elmo_tf.text.sentence_encoder import Layers, mean_over_tokens
-from elmo_tf.text.sentences import Sentence, check_count
+from elmo_tf.text.token_lists import Sentence, check_count
 
 try:
     from apache_beam.ml.inference.base import ModelHandler, PredictionResult

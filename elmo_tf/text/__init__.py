@@ -1,1 +1,1 @@
-"""Tokenizers, sentences, and the reader of users' files. Not part of the public interface."""
+"""Strings in, tokens out: tokenizers, sentences and vocabularies."""

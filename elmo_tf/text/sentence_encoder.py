@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.sentences import Sentence
+from elmo_tf.text.token_lists import Sentence
 
 Layers = str | int
 

@@ -1,111 +1,94 @@
-"""Sentences as Python callers give them: checked, split and grouped."""
+"""Finds the sentences of a document."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
+import sentencex
 
-from elmo_tf.errors import InputError
-from elmo_tf.text.tokenizers import Tokenizer, split
-from elmo_tf.text.unspaced import UnspacedTextCheck
+from elmo_tf.text.token_lists import check_text
+from elmo_tf.text.wrapping import NUMBERED, layout_of
 
-MAX_SENTENCE_TOKENS = 200_000
+WINDOW_CHARACTERS = 5_000
 
-Sentence = str | Sequence[str]
-Item = TypeVar("Item")
-
-
-def chunks(
-    items: Iterable[Item], max_items: int, size: Callable[[Item], int], max_size: float
-) -> Iterator[list[Item]]:
-    """Groups items in order, within both limits. An item over `max_size` stands alone."""
-    chunk: list[Item] = []
-    total = 0
-    for item in items:
-        if chunk and total + size(item) > max_size:
-            yield chunk
-            chunk, total = [], 0
-        chunk.append(item)
-        total += size(item)
-        if len(chunk) == max_items:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
+# sentencex ends no sentence between two of these, however far apart. So it sees spaces in their
+# place, but for an apostrophe inside a word and a short aside such as "(Proc. Natl. Acad. 4)".
+_PAIRED = re.compile(
+    r"""(?P<kept>(?<=\w)['’](?=\w)|(?<=[\w,] )[(\[]\w[^()\[\]]{0,80}(?<![:;-])[)\]])"""
+    r"""|["'`“”„‟‘’‚‛«»‹›「」『』《》〈〉()\[\]（）<>\r\n]|--|—"""
+)
+_CLOSING = re.compile(
+    r"""["'“”‘’«»‹›)\]>]+(?=\s|$)"""  # Some of these open in one language and close in another.
+    r"|[”’」』》〉）)\]]+"
+    r"|(\s([”’»)\]]|'')(?=\s|$))+"  # In French and in tokenised text.
+)
+_SPACED_QUOTE = re.compile(r' "(?=\s|$)')
+_NEXT_WORD = re.compile(r"""["'”’»)\]]*+\s*+(?P<dash>—\s*+)?(?P<initial>[^,;])""")
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
 
 
-def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
-    """Lazily gives each sentence's tokens. A string is split; a list is taken as it is."""
-    if isinstance(sentences, str):
-        raise InputError(
-            f"Expected a list of sentences, not one string. Write [{sentences[:40]!r}] for one."
+class Span(NamedTuple):
+    """A sentence and its place: `text == document[start:end]`."""
+
+    text: str
+    start: int
+    end: int
+
+
+def split_sentences(document: str, language: str = "en") -> list[Span]:
+    """Finds a document's sentences, without the white space around them.
+
+    `language` is a code such as `"de"`, and chooses the abbreviations that end no sentence.
+    """
+    check_text(document, "The document")
+    spans = []
+    for offset, paragraph in _paragraphs(document):
+        for start, end in itertools.pairwise([0, *_sentence_ends(paragraph, language), None]):
+            if sentence := paragraph[start:end].strip():
+                start = offset + paragraph.index(sentence, start)
+                spans.append(Span(sentence, start, start + len(sentence)))
+    return spans
+
+
+def _paragraphs(document: str) -> Iterator[tuple[int, str]]:
+    """Each run of lines that no sentence leaves, with its place."""
+    lines = [line[0] for line in _LINE.finditer(document)]
+    layout, start, end = layout_of(lines), 0, 0
+    for line, below in itertools.pairwise([*lines, ""]):
+        end += len(line)
+        if not layout.continues(line, below):
+            yield start, document[start:end]
+            start = end
+
+
+def _sentence_ends(paragraph: str, language: str) -> Iterator[int]:
+    """All but the last, each after the marks that close its sentence."""
+    plain = _PAIRED.sub(lambda mark: mark["kept"] or " " * len(mark[0]), paragraph).rstrip()
+    if number := NUMBERED.match(plain):
+        plain = " " * number.end() + plain[number.end() :]
+    counted = quotes = 0
+    for stop in _stops(plain, language):
+        quotes, counted = quotes + paragraph.count('"', counted, stop), stop
+        closing = _CLOSING.match(paragraph, stop) or (
+            _SPACED_QUOTE.match(paragraph, stop) if quotes % 2 else None
         )
-    if isinstance(sentences, bytes | Mapping | os.PathLike) or not isinstance(sentences, Iterable):
-        raise InputError(f"Expected a list of sentences, not {type(sentences).__name__}.")
-    # A table of pandas, Polars, Arrow or Hugging Face would give its column names, or whole rows.
-    columns = getattr(sentences, "column_names", getattr(sentences, "columns", None))
-    if columns is not None:
-        raise InputError(
-            f"Expected a list of sentences, not a {type(sentences).__name__} with the columns "
-            f"{list(columns)!r:.100}. Pass the column that holds the text, as in table['text'], or "
-            "'text' and not ['text'] in a ColumnTransformer."
-        )
-    return _split_lazily(sentences, tokenizer)
+        end = closing.end() if closing else stop
+        following = _NEXT_WORD.match(paragraph, end)
+        is_in_speech = closing or (following and following["dash"])  # "Why?" she asked.
+        if following and not (is_in_speech and following["initial"].islower()):
+            yield end
 
 
-def _split_lazily(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
-    checked = ((f"Sentence {k}", _checked(k, sentence)) for k, sentence in enumerate(sentences))
-    for place, tokens in split_all(checked, tokenizer):
-        if len(tokens) > MAX_SENTENCE_TOKENS:
-            raise InputError(
-                f"{place} has {len(tokens):,} tokens, and the limit is {MAX_SENTENCE_TOKENS:,}. "
-                "Split it."
-            )
-        yield tokens
-
-
-def split_all(
-    texts: Iterable[tuple[Item, str | list[str]]], tokenizer: Tokenizer
-) -> Iterator[tuple[Item, list[str]]]:
-    """Each text comes with its place. A string is split, and a list is taken as tokens."""
-    check = UnspacedTextCheck(tokenizer)
-    for chunk in chunks(texts, 256, lambda pair: len(pair[1]), 100_000):
-        strings = [(place, text) for place, text in chunk if isinstance(text, str)]
-        check(strings)
-        sentences = iter(split([text for _, text in strings], tokenizer))
-        for place, text in chunk:
-            yield place, next(sentences) if isinstance(text, str) else text
-
-
-def _checked(number: int, sentence: Any) -> str | list[str]:
-    if isinstance(sentence, str):
-        check_text(sentence, f"Sentence {number}")
-        return sentence
-    is_list = isinstance(sentence, Sequence) and not isinstance(sentence, bytes)
-    if not is_list and not (isinstance(sentence, np.ndarray) and sentence.ndim):
-        raise InputError(
-            f"Sentence {number} is {sentence!r:.40}, of type {type(sentence).__name__}. "
-            "A sentence is a string or a list of strings; for an empty cell, pass ''."
-        )
-    for position, token in enumerate(sentence):
-        if not (isinstance(token, str) and token.isascii()):
-            check_text(token, f"Sentence {number}, token {position}")
-    return list(sentence)
-
-
-def check_text(text: Any, place: str) -> None:
-    if not isinstance(text, str):
-        raise InputError(f"{place} is {text!r:.40}, of type {type(text).__name__}, not a string.")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{place} holds {text[error.start]!r}, which is not a character. Decode the text "
-            "with the encoding that it was saved in."
-        ) from None
-
-
-def check_count(name: str, value: Any, most: int = 2**31 - 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+def _stops(text: str, language: str) -> Iterator[int]:
+    """A window at a time, as sentencex's time grows with the square of a paragraph's length."""
+    start = 0
+    while start < len(text):
+        window = text[start : start + WINDOW_CHARACTERS]
+        # The last sentence ends with the text, or else the window may have cut it.
+        found = sentencex.get_sentence_boundaries(language, window)[:-1]
+        yield from (start + len(window[: one["end_index"]].rstrip()) for one in found)
+        if start + len(window) == len(text):
+            return
+        middle = len(window) // 2
+        start += found[-1]["end_index"] if found else max(middle, window.find(" ", middle, -100))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from elmo_tf.errors import ElmoWarning, ModelError
-from elmo_tf.text.lines import read_lines
+from elmo_tf.files.lines import read_lines
 
 SENTENCE_START, SENTENCE_END, UNKNOWN = SPECIAL_WORDS = "<S>", "</S>", "<UNK>"
 

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from elmo_serving.publishing import write_warmup
 from elmo_serving.signatures import build_graph, sample_requests
-from elmo_tf.formats.arrays import MIX
-from elmo_tf.formats.export_manifest import (
+from elmo_tf.layers import ScalarMix
+from elmo_tf.loaders.export import (
     DICTIONARIES,
     FORMAT_VERSION,
     TABLE_WORDS,
@@ -15,10 +15,10 @@ from elmo_tf.formats.export_manifest import (
     StoredArray,
     write_manifest,
 )
-from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
-from elmo_tf.formats.options import options_for
-from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.layers import ScalarMix
+from elmo_tf.loaders.keras_weights import Slot, build_bilm, named_variables
+from elmo_tf.spec.arrays import MIX
+from elmo_tf.spec.options import options_for
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.vocabulary import Vocabulary, write_vocabulary
 
 

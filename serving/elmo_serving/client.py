@@ -17,7 +17,7 @@ from elmo_serving.token_requests import answers
 from elmo_tf.errors import ElmoError, ModelError, refuse_unused
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
-from elmo_tf.text.sentences import Sentence, check_count, token_lists
+from elmo_tf.text.token_lists import Sentence, check_count, token_lists
 from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 
 ROWS_PER_REQUEST = MAX_BATCH_SIZE

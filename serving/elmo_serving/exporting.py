@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_tf.embedder import Embedder
-from elmo_tf.engine.precision import ENGINES, checked_precision
+from elmo_tf.engines.choice import ENGINES, checked_precision
 from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.handles import Handle, is_keras_file, open_model
-from elmo_tf.formats.paths import checked_output, local_path
-from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.text.sentences import MAX_SENTENCE_TOKENS, check_count
+from elmo_tf.files.atomic import replacing
+from elmo_tf.files.paths import checked_output, local_path
+from elmo_tf.loaders.handles import Handle, is_keras_file, open_model
+from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS, check_count
 from elmo_tf.text.tokenizers import checked_tokenizer
 
 if TYPE_CHECKING:
@@ -113,12 +113,12 @@ def checked_base_dir(base_dir: str | os.PathLike) -> Path:
 
 
 def _export_onnx(model: Any, path: Path, precision: str, mix: int) -> Path:
-    from elmo_tf.engine.onnx.file import write_onnx
+    from elmo_tf.engines.onnx.file import write_onnx
 
     if precision not in ENGINES["onnx"]:
         raise InputError(f"An ONNX file is float32 or int8, not {precision!r}.")
     if (whole := _keras_model(model)) is not None:
-        from elmo_tf.formats.keras_file import only_elmo_layer
+        from elmo_tf.loaders.keras_file import only_elmo_layer
 
         model = only_elmo_layer(whole, "The model")
         if len(whole.weights) > len(model.weights):
@@ -153,7 +153,7 @@ def _keras_model(model: Any) -> "keras.Model | None":
         return None
     import keras
 
-    from elmo_tf.formats.keras_file import read_keras_file
+    from elmo_tf.loaders.keras_file import read_keras_file
 
     if is_keras_file(model):
         return read_keras_file(local_path(model), model)
@@ -172,7 +172,7 @@ def _stored_model(model: Any, mix: int) -> tuple[StoredModel, float]:
     if not mixes:
         return open_model(model), 0.0
     from elmo_serving.signatures import check_rows_are_independent
-    from elmo_tf.formats.keras_file import stored_model_of
+    from elmo_tf.loaders.keras_file import stored_model_of
 
     check_rows_are_independent(mixes[mix])
     return stored_model_of(model, mix), mixes[mix].l2

@@ -12,8 +12,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from elmo_serving.tf_serving import MAX_BATCH_SIZE, max_tokens_that_fit
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.formats.atomic import flush_to_disk, scratch_folder
-from elmo_tf.formats.export_manifest import newest_version
+from elmo_tf.files.atomic import flush_to_disk, scratch_folder
+from elmo_tf.loaders.export import newest_version
 
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 

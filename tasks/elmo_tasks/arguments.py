@@ -13,8 +13,8 @@ from typing import Any
 import pydantic
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.lines import check_readable
-from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
+from elmo_tf.files.lines import check_readable
+from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
 Source = str | os.PathLike | Iterable[Any]

@@ -6,8 +6,8 @@ from typing import Any
 from elmo_tasks.conventions import tokenizer_like
 from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
-from elmo_tf.config import validated
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.spec.architecture import validated
+from elmo_tf.spec.stored_model import StoredModel
 
 # A small set gets more epochs, or training would end before the model had learned anything.
 MIN_STEPS, MAX_DEFAULT_EPOCHS, MAX_DEV_SCORES = 400, 50, 8

@@ -15,9 +15,9 @@ from elmo_tasks.splits import Splits
 from elmo_tasks.task_model import Featurizer, TaskModel
 from elmo_tasks.words import repeated_words
 from elmo_tf.embedder import Embedder
-from elmo_tf.engine.tensorflow_reader import TensorFlowReader
-from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.formats.word_vectors import WordVectors
+from elmo_tf.engines.tensorflow.engine import TensorFlowReader
+from elmo_tf.loaders.word_vectors import WordVectors
+from elmo_tf.spec.stored_model import StoredModel
 
 # Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
 COMMON_PRETRAINED_WORDS = 200_000

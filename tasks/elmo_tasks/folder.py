@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elmo_tasks.settings import Lexicon, Settings
-from elmo_tf.config import validated
 from elmo_tf.errors import ModelError
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.hdf5 import open_datasets, write_datasets
-from elmo_tf.formats.model_folder import write_model_folder
-from elmo_tf.formats.options import check_version, read_json, write_json
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.files.atomic import replacing
+from elmo_tf.files.hdf5 import open_datasets, write_datasets
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.spec.architecture import validated
+from elmo_tf.spec.options import check_version, read_json, write_json
+from elmo_tf.spec.stored_model import StoredModel
 
 if TYPE_CHECKING:
     import keras
@@ -67,7 +67,7 @@ class StoredTask:
 
     def build(self) -> "TaskModel":
         from elmo_tasks.models import new_model
-        from elmo_tf.formats.keras_weights import build_bilm
+        from elmo_tf.loaders.keras_weights import build_bilm
 
         bilm = build_bilm(self._bilm) if self._bilm else None
         model = new_model(self.settings, self.lexicon, bilm)

@@ -17,7 +17,7 @@ from elmo_tasks.kinds import lengths_of, text_ids
 from elmo_tasks.predictor import Predictor
 from elmo_tasks.task_model import Batch, Featurizer, TaskModel
 from elmo_tf.errors import InputError
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.spec.stored_model import StoredModel
 
 CLIP_NORM = 5.0
 WARMUP_SHARE = 0.05

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.paths import OutputKind, first_line
-from elmo_tf.formats.tables import (
+from elmo_tf.files.paths import OutputKind, first_line
+from elmo_tf.outputs.tables import (
     TABLE_FORMATS,
     format_by_name,
     spreadsheet_writer,

@@ -11,7 +11,7 @@ from elmo_tasks.data import read_raw
 from elmo_tasks.folder import read_settings
 from elmo_tasks.settings import Settings
 from elmo_tf.errors import InputError, ModelError
-from elmo_tf.text.read_options import FLAG_NAMES
+from elmo_tf.readers.read_options import FLAG_NAMES
 
 
 class ServedTask:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from elmo_tf.config import Section
+from elmo_tf.spec.architecture import Section
 from elmo_tf.text.tokenizers import Tokenizer
 
 

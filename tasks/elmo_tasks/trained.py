@@ -14,10 +14,10 @@ from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import check_labels, labels_of
 from elmo_tf.errors import InputError
-from elmo_tf.text.format_options import check_options_apply
-from elmo_tf.text.lines import display_name
-from elmo_tf.text.read_options import FLAG_NAMES, ReadOptions
-from elmo_tf.text.source import peek
+from elmo_tf.files.lines import display_name
+from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
+from elmo_tf.readers.source import peek
 
 if TYPE_CHECKING:
     from elmo_tasks.predictor import Predictor

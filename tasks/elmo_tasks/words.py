@@ -11,7 +11,7 @@ import tensorflow as tf
 import elmo_tf
 from elmo_tasks.layers import IMPOSSIBLE, BiLSTM
 from elmo_tasks.settings import Lexicon, Settings
-from elmo_tf.engine import graph_engine
+from elmo_tf import kernels
 
 MAX_LEARNED_WORDS = 100_000
 
@@ -130,7 +130,7 @@ class WordEncoder(keras.layers.Layer):
             self.spelling.build()
         parts = [
             self.word_dropout(learned, training=training),
-            graph_engine.encode(self.spelling, spellings),
+            kernels.encode(self.spelling, spellings),
         ]
         if self.pretrained.shape[0] > 1:
             as_written = self.pretrained_ids[words]

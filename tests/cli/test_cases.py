@@ -11,9 +11,9 @@ import elmo_tasks
 from elmo_tasks.examples import Document, Labelled, Propositions, Tagged
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
 from elmo_tf import ElmoWarning, InputError
-from elmo_tf.formats.word_vectors import read_word_vectors
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import read_records
+from elmo_tf.loaders.word_vectors import read_word_vectors
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import read_records
 from elmo_training.plan import Job, make_plan
 from tests.support import ROOT, STANDARD
 

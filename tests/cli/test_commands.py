@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import elmo_tf
-from elmo_tf.formats.word_vectors import read_word_vectors
+from elmo_tf.loaders.word_vectors import read_word_vectors
 from tests.support import COMMAND, STANDARD, assert_close, read_arrays, run_python
 
 LINES = ["The bank rose .", "", "a/b 100%", "The bank rose .", "."]

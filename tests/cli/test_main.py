@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from elmo_cli import info
-from elmo_tf.formats.atomic import replacing
+from elmo_tf.files.atomic import replacing
 from tests.support import COMMAND, ROOT, run_python
 
 

@@ -13,8 +13,8 @@ import pytest
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.engine.softmax import total_score
-from elmo_tf.formats.handles import open_model
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.scoring import total_score
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 import elmo_serving
 import elmo_tf
-from elmo_tf import config
 from elmo_tf.layers import CharCNN, LSTMStack, ProjectedLSTM
 from elmo_tf.layers.stack import Stack, scan
+from elmo_tf.spec import architecture as config
 from tests.support import STANDARD, assert_close, read_json
 
 TEXT = ["a b c", "", "d b"]

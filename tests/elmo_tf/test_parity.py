@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import elmo_serving
 import elmo_tf
-from elmo_tf.engine import encoders, ragged_driver
-from elmo_tf.engine.onnx import encoders as onnx_encoders
-from elmo_tf.engine.onnx import stacks as onnx_stacks
+from elmo_tf.engines.onnx import encoders as onnx_encoders
+from elmo_tf.engines.onnx import stacks as onnx_stacks
+from elmo_tf.kernels import encoders, ragged_driver
 from elmo_tf.layers import CharacterIds, ScalarMix
 from elmo_tf.presets import BUNDLED_FOLDER
 from tests import numpy_elmo

@@ -4,7 +4,7 @@ import warnings
 import pytest
 import tensorflow as tf
 
-from elmo_tf.engine import precision
+from elmo_tf.engines import choice as precision
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from elmo_tasks.data import read_labelled, read_raw
 from elmo_tasks.examples import Labelled, Pair, Tagged
 from elmo_tasks.settings import Settings
 from elmo_tf import ElmoError, ElmoWarning, InputError
-from elmo_tf.formats import keras_weights
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.loaders import keras_weights
+from elmo_tf.readers.read_options import ReadOptions
 from tests.support import STANDARD, read_json
 from tests.tasks.made_up import PEOPLE, PLACES
 

@@ -10,7 +10,7 @@ from elmo_tasks.defaults import settings_for
 from elmo_tasks.examples import Document, Labelled, Pair, Propositions, Tagged
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.readers.read_options import ReadOptions
 
 
 @pytest.fixture
@@ -212,9 +212,9 @@ def test_questions_in_json_lines(read):
 
 def test_squad_has_a_limit_of_its_own(read, monkeypatch):
     text = squad(asked("York", 21))
-    monkeypatch.setattr("elmo_tf.text.lines.MAX_LINE_CHARACTERS", 10)
+    monkeypatch.setattr("elmo_tf.files.lines.MAX_LINE_CHARACTERS", 10)
     assert read(qa.read, text.replace("\n", ""))
-    monkeypatch.setattr("elmo_tf.text.source.MAX_DOCUMENT_CHARACTERS", 100)
+    monkeypatch.setattr("elmo_tf.readers.source.MAX_DOCUMENT_CHARACTERS", 100)
     for layout in (text, text.replace("\n", "")):
         with pytest.raises(InputError, match="over 100 characters"):
             read(qa.read, layout)

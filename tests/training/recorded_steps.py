@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.formats.handles import open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_training.batches import Batch
 from elmo_training.devices import choose_devices
 from elmo_training.initialization import open_parent

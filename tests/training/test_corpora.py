@@ -11,8 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import elmo_tf
-from elmo_tf.formats.handles import open_model
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary, read_vocabulary, write_vocabulary
 from elmo_training import launch
 from elmo_training.checkpoints import check_is_for_a_run

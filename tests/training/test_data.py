@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elmo_tf.layers import CharacterIds
-from elmo_tf.text.text_files import TextFiles
+from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.text.vocabulary import Vocabulary
 from elmo_training import corpus as corpus_module
 from elmo_training.batches import batches, shuffled_indices

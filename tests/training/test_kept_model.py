@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import elmo_tf
-from elmo_tf.engine.softmax import total_score
-from elmo_tf.formats.handles import open_model
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.scoring import total_score
 from tests.support import DATA, assert_close, read_arrays
 
 # Never regenerate these samples.

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import elmo_tf
 from elmo_cli.main import main
-from elmo_tf.config import Architecture
-from elmo_tf.engine.softmax import total_score
+from elmo_tf.scoring import total_score
+from elmo_tf.spec.architecture import Architecture
 from elmo_training.plan import Job, make_plan
 from elmo_training.recipe import NAMED_CONFIGS, Recipe, overridden, read_config
 from tests.support import COMMAND, STANDARD, TRAINED, assert_close, needs_reference, read_arrays

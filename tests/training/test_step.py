@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from elmo_tf.formats.handles import open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_training.batches import Batch
 from elmo_training.optimizers import OPTIMIZERS, Adam
 from elmo_training.recipe import Recipe

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.engine.encoders import WORDS_PER_GROUP
+from elmo_tf.kernels.encoders import WORDS_PER_GROUP
 from elmo_tf.layers.characters import character_ids
+from elmo_tf.layers.variants.word_table import WordIds
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, Vocabulary
-from elmo_tf.variants.word_table import WordIds
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_tf.errors import InputError, ModelError
-from elmo_tf.formats.arrays import Arrays
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.hdf5 import open_datasets, write_datasets
-from elmo_tf.formats.model_folder import OPTIONS, VOCABULARY, WEIGHTS
-from elmo_tf.formats.options import check_version
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.files.atomic import replacing
+from elmo_tf.files.hdf5 import open_datasets, write_datasets
+from elmo_tf.loaders.model_folder import OPTIONS, VOCABULARY, WEIGHTS
+from elmo_tf.spec.arrays import Arrays
+from elmo_tf.spec.options import check_version
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.corpus import CORPUS_FILES, Corpus
 
 FORMAT_VERSION = 3

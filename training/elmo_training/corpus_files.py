@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from elmo_tf.errors import refuse_unused
-from elmo_tf.text.documents import documents_of
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.segmentation import split_sentences
-from elmo_tf.text.source import Place, Source, peek, tokenize
-from elmo_tf.text.text_files import TextFiles
+from elmo_tf.readers.documents import documents_of
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.source import Place, Source, peek, tokenize
+from elmo_tf.readers.text_files import TextFiles
+from elmo_tf.text.sentences import split_sentences
 
 _RECORDS_TO_JUDGE, _CHARACTERS_TO_JUDGE = 200, 2000
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from elmo_tf.errors import refuse_unused
-from elmo_tf.text.format_options import check_options_apply
-from elmo_tf.text.read_options import ReadOptions
+from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_training.corpus_files import CorpusFiles
 from elmo_training.recipe import Recipe, refuse_overrides

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_tf.config import START_STATE
-from elmo_tf.engine.softmax import softmax_of, total_score
-from elmo_tf.engine.tensorflow_reader import TensorFlowReader, tensorflow_reader
+from elmo_tf.engines.tensorflow.engine import TensorFlowReader, tensorflow_reader
 from elmo_tf.errors import ElmoWarning
-from elmo_tf.formats.arrays import Arrays
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.keras_weights import arrays_of, assign_arrays, named_variables
-from elmo_tf.formats.model_folder import write_model_files, write_model_folder
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.files.atomic import replacing
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.keras_weights import arrays_of, assign_arrays, named_variables
+from elmo_tf.loaders.model_folder import write_model_files, write_model_folder
+from elmo_tf.scoring import softmax_of, total_score
+from elmo_tf.spec.architecture import START_STATE
+from elmo_tf.spec.arrays import Arrays
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.plan import Plan
 
 BEST_STEP = "best-step.txt"  # It is there only while --dev chooses the model.

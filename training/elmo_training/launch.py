@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from elmo_tf.formats.atomic import sole_writer
-from elmo_tf.formats.model_folder import OPTIONS
-from elmo_tf.formats.paths import is_url
-from elmo_tf.text.lines import check_readable
-from elmo_tf.text.text_files import TextFiles
+from elmo_tf.files.atomic import sole_writer
+from elmo_tf.files.lines import check_readable
+from elmo_tf.files.paths import is_url
+from elmo_tf.loaders.model_folder import OPTIONS
+from elmo_tf.readers.text_files import TextFiles
 from elmo_training.checkpoints import check_is_for_a_run
 from elmo_training.plan import Job, make_plan
 

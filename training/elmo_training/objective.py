@@ -10,12 +10,12 @@ import itertools
 import keras
 import tensorflow as tf
 
+from elmo_tf import kernels
 from elmo_tf.bilm import BiLMState
-from elmo_tf.engine import graph_engine
-from elmo_tf.formats.arrays import softmax_names
-from elmo_tf.formats.keras_weights import Slot, build_bilm, named_variables
-from elmo_tf.formats.stored_model import StoredModel
 from elmo_tf.layers.token_encoder import for_directions
+from elmo_tf.loaders.keras_weights import Slot, build_bilm, named_variables
+from elmo_tf.spec.arrays import softmax_names
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.batches import Batch
 from elmo_training.recipe import Recipe
 from elmo_training.sampled_softmax import full_loss, sample_negatives, sampled_loss
@@ -53,12 +53,12 @@ class Objective:
             return tf.nn.experimental.stateless_dropout(values, recipe.dropout, fresh_seed())
 
         encoder = self.bilm.token_encoder
-        word_vectors = for_directions(encoder, graph_engine.encode(encoder, batch.words))
+        word_vectors = for_directions(encoder, kernels.encode(encoder, batch.words))
         restart = batch.starts[:, :, None] if recipe.reset_state else None
         losses, new_state = [], []
         for direction, stack in enumerate(self.bilm.stacks):
             inputs = tf.gather(word_vectors[direction], batch.inputs[direction])  # [T, B, P]
-            layers, final = graph_engine.unroll(
+            layers, final = kernels.unroll(
                 stack, inputs, state[direction], restart=restart, dropout=dropout
             )
             outputs = tf.reshape(dropout(layers[-1]), [-1, stack.projection_dim])  # [T * B, P]

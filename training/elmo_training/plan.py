@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from elmo_tf.config import Architecture, validated
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.formats.arrays import SOFTMAX, Arrays
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.options import parse_options
-from elmo_tf.formats.stored_model import StoredModel
-from elmo_tf.text.source import format_of
+from elmo_tf.files.atomic import replacing
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.readers.source import format_of
+from elmo_tf.spec.architecture import Architecture, validated
+from elmo_tf.spec.arrays import SOFTMAX, Arrays
+from elmo_tf.spec.options import parse_options
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
 from elmo_training.checkpoints import (

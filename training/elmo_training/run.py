@@ -14,10 +14,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.engine.precision import warn_if_slower
+from elmo_tf.engines.choice import warn_if_slower
 from elmo_tf.errors import ElmoError, InputError
-from elmo_tf.formats.arrays import MIX
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.spec.arrays import MIX
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.batches import batches
 from elmo_training.checkpoints import LOGS, write_checkpoint
 from elmo_training.devices import Devices

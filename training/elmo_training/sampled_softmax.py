@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from elmo_tf.engine.fusion import fused
-from elmo_tf.engine.host import on_host
+from elmo_tf.kernels.fusion import fused
+from elmo_tf.kernels.host import on_host
 
 
 class Negatives(NamedTuple):

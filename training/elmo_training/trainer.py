@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.formats.arrays import Arrays
-from elmo_tf.formats.keras_weights import Slot, arrays_of, assign_arrays
-from elmo_tf.formats.stored_model import StoredModel
+from elmo_tf.loaders.keras_weights import Slot, arrays_of, assign_arrays
+from elmo_tf.spec.arrays import Arrays
+from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.batches import Batch
 from elmo_training.objective import Objective
 from elmo_training.optimizers import OPTIMIZERS, Gradient

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from elmo_tf.errors import InputError
-from elmo_tf.formats.handles import Handle
-from elmo_tf.text.lines import read_lines
+from elmo_tf.files.lines import read_lines
+from elmo_tf.loaders.handles import Handle
 
 WORDNET_FOLDER = "/usr/share/wordnet"
 

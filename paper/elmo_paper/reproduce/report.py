@@ -11,8 +11,8 @@ from elmo_paper.reproduce import model_sections, task_sections
 from elmo_paper.reproduce.results import Result, read_results
 from elmo_paper.reproduce.section import Section
 from elmo_paper.reproduce.significance import CONFIDENCE
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.paths import OutputKind
+from elmo_tf.files.atomic import replacing
+from elmo_tf.files.paths import OutputKind
 
 _SECTIONS = (
     task_sections.six_tasks,

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from elmo_tf.config import Section, validated
-from elmo_tf.formats.atomic import replacing
-from elmo_tf.formats.options import check_version, read_json
+from elmo_tf.files.atomic import replacing
+from elmo_tf.spec.architecture import Section, validated
+from elmo_tf.spec.options import check_version, read_json
 
 FORMAT_VERSION = 1
 

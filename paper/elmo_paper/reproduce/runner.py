@@ -18,10 +18,10 @@ from elmo_paper.reproduce.report import checked_report, write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
 from elmo_paper.reproduce.worker import start_worker
 from elmo_tf.errors import ElmoError, InputError
-from elmo_tf.formats.atomic import sole_writer
-from elmo_tf.formats.handles import open_model
-from elmo_tf.formats.paths import local_path
-from elmo_tf.formats.word_vectors import holds_word_vectors
+from elmo_tf.files.atomic import sole_writer
+from elmo_tf.files.paths import local_path
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.word_vectors import holds_word_vectors
 
 RUNS_PER_PROCESS = 8  # TensorFlow takes seconds to import, and keeps memory from every model.
 

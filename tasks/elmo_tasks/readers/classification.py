@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from elmo_tasks.examples import Labelled
 from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tasks.readers.trees import read_trees, starts_a_tree
-from elmo_tf.text.columns import LABEL_NAMES, Column
-from elmo_tf.text.lines import FilePath
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import read_records
-from elmo_tf.text.source import Source, tokenize
-from elmo_tf.text.tables import read_columns, text_column
+from elmo_tf.files.lines import FilePath
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import read_records
+from elmo_tf.readers.source import Source, tokenize
+from elmo_tf.readers.tables.columns import LABEL_NAMES, Column
+from elmo_tf.readers.tables.rows import read_columns, text_column
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Labelled]:

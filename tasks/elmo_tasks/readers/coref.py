@@ -7,12 +7,18 @@ from collections.abc import Iterator
 
 from elmo_tasks.examples import Document, Span
 from elmo_tf.errors import InputError
-from elmo_tf.text.conll2012 import Sentence, documents_of, is_conll2012, read_documents, words
-from elmo_tf.text.lines import FilePath, display_name
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import is_plain_text, records_of
-from elmo_tf.text.segmentation import split_sentences
-from elmo_tf.text.source import Line, Place, Source, check_length, tokenize
+from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.readers.conll.conll2012 import (
+    Sentence,
+    documents_of,
+    is_conll2012,
+    read_documents,
+    words,
+)
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import is_plain_text, records_of
+from elmo_tf.readers.source import Line, Place, Source, check_length, tokenize
+from elmo_tf.text.sentences import split_sentences
 from elmo_tf.text.wrapping import layout_of
 
 _MARK = re.compile(r"(\()?(\d+)(\))?")

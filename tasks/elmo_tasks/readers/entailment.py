@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from elmo_tasks.examples import Pair
 from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tf.errors import InputError
-from elmo_tf.text.columns import Column
-from elmo_tf.text.delimited import SEPARATORS, split_loosely
-from elmo_tf.text.grids import ROWS_TO_HEADER
-from elmo_tf.text.lines import FilePath
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.source import Line, Source, tokenize
-from elmo_tf.text.tables import TableRow, holds_objects, read_columns
+from elmo_tf.files.lines import FilePath
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.source import Line, Source, tokenize
+from elmo_tf.readers.tables.columns import Column
+from elmo_tf.readers.tables.delimited import SEPARATORS, split_loosely
+from elmo_tf.readers.tables.grids import ROWS_TO_HEADER
+from elmo_tf.readers.tables.rows import TableRow, holds_objects, read_columns
 
 _NAMES = [("sentence1", "premise"), ("sentence2", "hypothesis")]
 

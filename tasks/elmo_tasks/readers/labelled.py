@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.lines import FilePath, display_name
-from elmo_tf.text.source import Place
+from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.readers.source import Place
 
 Example = TypeVar("Example")
 

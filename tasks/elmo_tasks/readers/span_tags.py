@@ -3,7 +3,7 @@
 import re
 
 from elmo_tf.errors import InputError
-from elmo_tf.text.source import Line
+from elmo_tf.readers.source import Line
 
 _SPAN_TAG = re.compile(r"(?i)([BIESLUM])[-_]([^-].*)")
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from elmo_tasks.examples import Propositions
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.text.columns import TEXT_NAMES, TOKEN_LIST_NAMES, Column
-from elmo_tf.text.conll2012 import Sentence, read_documents, words
-from elmo_tf.text.json_values import checked
-from elmo_tf.text.lines import FilePath, display_name
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import records_of
-from elmo_tf.text.source import Place, Source, tokenize
-from elmo_tf.text.tables import TableRow, holds_objects, read_columns
+from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.readers.conll.conll2012 import Sentence, read_documents, words
+from elmo_tf.readers.json_values import checked
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import records_of
+from elmo_tf.readers.source import Place, Source, tokenize
+from elmo_tf.readers.tables.columns import TEXT_NAMES, TOKEN_LIST_NAMES, Column
+from elmo_tf.readers.tables.rows import TableRow, holds_objects, read_columns
 
 _FIRST_PREDICATE_COLUMN = 11
 _BRACKETS = re.compile(r"((?:\([^()*]+)*+)\*(\)*)")

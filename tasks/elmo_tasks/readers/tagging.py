@@ -10,17 +10,17 @@ from elmo_tasks.examples import Tagged
 from elmo_tasks.readers.labelled import at_least_one, check_spellings
 from elmo_tasks.readers.span_tags import marks_spans, to_iob2
 from elmo_tf.errors import InputError
-from elmo_tf.text.binary_tables import cell_text
-from elmo_tf.text.columns import TAG_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
-from elmo_tf.text.conll import Sentence, TokenTable, read_token_table
-from elmo_tf.text.conll2012 import is_conll2012
-from elmo_tf.text.json_values import checked
-from elmo_tf.text.lines import FilePath
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.records import read_records
-from elmo_tf.text.signs import looks_like
-from elmo_tf.text.source import Line, Source, check_length
-from elmo_tf.text.tables import holds_objects, read_columns
+from elmo_tf.files.lines import FilePath
+from elmo_tf.readers.conll.conll2012 import is_conll2012
+from elmo_tf.readers.conll.token_tables import Sentence, TokenTable, read_token_table
+from elmo_tf.readers.json_values import checked
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import read_records
+from elmo_tf.readers.signs import looks_like
+from elmo_tf.readers.source import Line, Source, check_length
+from elmo_tf.readers.tables.binary import cell_text
+from elmo_tf.readers.tables.columns import TAG_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
+from elmo_tf.readers.tables.rows import holds_objects, read_columns
 
 Sentences = list[tuple[list[str], list[Line]]]  # The tokens, and each tag with its place.
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from elmo_tasks.examples import Labelled
 from elmo_tf.errors import InputError
-from elmo_tf.text.conll2012 import unescape
-from elmo_tf.text.source import Line, check_length
+from elmo_tf.readers.conll.conll2012 import unescape
+from elmo_tf.readers.source import Line, check_length
 
 MAX_TREE_DEPTH = 200  # Each token is copied into every phrase above it.
 MIN_PHRASE_TOKENS = 3

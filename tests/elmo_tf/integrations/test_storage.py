@@ -9,8 +9,8 @@ import pytest
 from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.gcp import gcsio
 
-from elmo_tf.integrations.beam_pipeline import storage
-from elmo_tf.integrations.beam_pipeline.output_folder import OutputFolder
+from elmo_pipeline.output_folder import OutputFolder
+from elmo_tf.integrations import storage
 from tests.bucket import Bucket
 
 FILES = "top.txt .hidden.txt a[1].txt a1.txt empty x/b.txt x/c.csv x/y/d.txt x/.git/e.txt xx/f.txt"

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import elmo_tf
-from elmo_tf.text.documents import read_sentences
-from elmo_tf.text.read_options import ReadOptions
-from elmo_tf.text.source import Source
+from elmo_tf.readers.documents import read_sentences
+from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.source import Source
 
 
 def test_sentences_of_a_document_with_their_places():

@@ -8,7 +8,7 @@ import pytest
 from elmo_paper.analysis import ngram, static_vectors
 from elmo_paper.analysis.neighbours import nearest_words
 from elmo_tf import InputError
-from elmo_tf.formats.word_vectors import read_word_vectors
+from elmo_tf.loaders.word_vectors import read_word_vectors
 
 TOPICS = ["river", "boat", "shore", "fish"], ["money", "loan", "rate", "debt"]
 

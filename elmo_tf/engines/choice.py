@@ -1,0 +1,80 @@
+"""The engines, and the number formats that each can run in."""
+
+import functools
+import timeit
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from elmo_tf.errors import ElmoWarning, InputError
+
+ENGINES = {"tensorflow": ("float32", "bfloat16"), "onnx": ("float32", "int8")}
+PRECISIONS = "float32", "bfloat16", "int8"
+
+
+def checked_precision(precision: str, known: tuple[str, ...] = PRECISIONS) -> str:
+    if precision not in known:
+        raise InputError(f"precision must be one of {', '.join(known)}, not {precision!r}.")
+    return precision
+
+
+def checked_engine(engine: str | None, precision: str) -> str:
+    """By default, the first that has this precision."""
+    able = [name for name, known in ENGINES.items() if checked_precision(precision) in known]
+    if engine is None or engine in able:
+        return engine or able[0]
+    if engine not in list(ENGINES):
+        raise InputError(f"engine must be {' or '.join(ENGINES)}, not {engine!r}.")
+    raise InputError(
+        f"The engine {engine} runs in {' or '.join(ENGINES[engine])}, not in {precision}. Leave "
+        f"out the engine, or choose {able[0]}."
+    )
+
+
+def warn_if_slower(precision: str) -> None:
+    if precision != "float32" and (device := _device_that_is_slower(precision)):
+        warnings.warn(
+            f"This {device} runs {precision} slower than float32, which is also more exact.",
+            ElmoWarning,
+            stacklevel=4,
+        )
+
+
+def _device_that_is_slower(precision: str) -> str | None:
+    engine = checked_engine(None, precision)
+    if engine == "tensorflow" and (gpu := _gpu_in_use()) is not None:
+        # Timing a small product there would time its launch. bfloat16 came with Ampere, 8.0.
+        return "GPU" if gpu.get("compute_capability", (8, 0)) < (8, 0) else None
+    # Measured, since it depends on the processor's instructions and on oneDNN being on.
+    is_slower = _product_seconds(engine, precision) > _product_seconds(engine, "float32")
+    return "machine" if is_slower else None
+
+
+def _gpu_in_use() -> dict | None:
+    """TensorFlow's details of the first GPU, unless ops run on the CPU here."""
+    import tensorflow as tf
+
+    if "GPU" not in tf.add(1.0, 1.0).device:
+        return None
+    return tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
+
+
+@functools.cache
+def _product_seconds(engine: str, precision: str) -> float:
+    inputs, kernel = np.ones((256, 512), np.float32), np.ones((512, 2048), np.float32)
+    product = _onnx_product if engine == "onnx" else _tensorflow_product
+    return min(timeit.repeat(product(inputs, kernel, precision), number=1, repeat=8))
+
+
+def _tensorflow_product(inputs: np.ndarray, kernel: np.ndarray, precision: str) -> Callable:
+    import tensorflow as tf
+
+    left, right = tf.cast(inputs, precision), tf.cast(kernel, precision)
+    return lambda: float((left @ right)[0, 0])
+
+
+def _onnx_product(inputs: np.ndarray, kernel: np.ndarray, precision: str) -> Callable:
+    from elmo_tf.engines.onnx.engine import product_session
+
+    return functools.partial(product_session(kernel, precision).run, None, {"inputs": inputs})

@@ -1,0 +1,150 @@
+"""Runs a biLM on batches of Python tokens. A subclass for each engine adds the arithmetic."""
+
+import abc
+import functools
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from elmo_tf.engines.prefix_tree import Schedule, plan
+from elmo_tf.engines.word_cache import WordCache
+from elmo_tf.errors import ElmoWarning, ModelError
+from elmo_tf.scoring import Softmax
+from elmo_tf.spec import manylangs as dictionaries
+from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.text.token_lists import chunks
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
+
+if TYPE_CHECKING:
+    from elmo_tf.bilm import BiLM
+
+# Each direction opens with one and closes with the other. They are a batch's first two words.
+MARKERS = SENTENCE_START, SENTENCE_END
+
+Matrices = list[np.ndarray]
+State = list[Matrices]  # Each direction's arrays, all with a row for each sentence.
+
+
+class Reading(NamedTuple):
+    """`bilm.Reading`, in NumPy."""
+
+    layers: Matrices
+    softmax_inputs: tuple[np.ndarray, np.ndarray]
+    state: State
+
+
+class BatchReader(abc.ABC):
+    # Larger batches find more repeated words. These bound the memory that one takes.
+    sentences_per_batch: ClassVar[int] = 512
+    tokens_per_batch: ClassVar[int] = 8192
+    softmax_class: ClassVar[type[Softmax]] = Softmax
+
+    def __init__(self, model: "StoredModel | BiLM") -> None:
+        if isinstance(model, StoredModel):
+            width = model.architecture.encoder.model_dump().get("max_characters_per_token")
+            self._markers = dictionaries.MARKERS if model.dictionaries else MARKERS
+        else:
+            width = model.token_encoder.max_characters
+            self._markers = getattr(model.token_encoder, "markers", MARKERS)
+        self._room = width and width - 2
+        self._unit = "characters" if getattr(model, "dictionaries", None) else "bytes"
+        self.model_hash: Any = None  # Of `stored()`, once a cache of layers has asked for it.
+
+    @abc.abstractmethod
+    def encode(self, words: list[str]) -> np.ndarray:
+        """`[words, P]`, or `[words, 2P]` with separate encoders. More rows may follow."""
+
+    @abc.abstractmethod
+    def run_stacks(
+        self, schedules: list[Schedule], word_vectors: Matrices, state: State | None
+    ) -> tuple[list[Matrices], State]:
+        """Each direction's layers, with a row for each token that it read, and its last state."""
+
+    @abc.abstractmethod
+    def start_state(self, rows: int) -> State: ...
+
+    @abc.abstractmethod
+    def set_start_state(self, state: State) -> None: ...
+
+    @abc.abstractmethod
+    def stored(self) -> StoredModel:
+        """The exact weights, with the start state as it is now."""
+
+    @property
+    @abc.abstractmethod
+    def dim(self) -> int: ...
+
+    @functools.cached_property
+    def word_cache(self) -> WordCache:
+        return WordCache(self.encode)
+
+    def batches(
+        self, sentences: Iterable[list[str]], rows: int | None
+    ) -> Iterator[list[list[str]]]:
+        """In order, with at most `rows` sentences in each, and few enough tokens."""
+        return chunks(sentences, rows or self.sentences_per_batch, len, self.tokens_per_batch)
+
+    def read(
+        self, batch: list[list[str]], state: State | None = None, read_ends: bool = False
+    ) -> Reading:
+        """What `BiLM.read_plainly` gives. A word's vector needs no context, so each has one."""
+        rows = {marker: row for row, marker in enumerate(self._markers)}
+        sentences = [[rows.setdefault(token, len(rows)) for token in tokens] for tokens in batch]
+        self._warn_of_cut_tokens(list(rows)[len(MARKERS) :])
+        vectors = self.word_cache.vectors(list(rows))
+        word_vectors = [vectors[:, : self.dim // 2], vectors[:, -self.dim // 2 :]]
+        forward = [[0, *words, *[1] * read_ends] for words in sentences]
+        backward = [[1, *reversed(words), *[0] * read_ends] for words in sentences]
+        schedules = [plan(text, share_prefixes=state is None) for text in (forward, backward)]
+        (ahead, behind), state = self.run_stacks(schedules, word_vectors, state)
+
+        # Both directions' rows have one layout: an opening marker, the tokens, perhaps a closing.
+        steps = schedules[0].steps
+        lengths = np.repeat(list(map(len, sentences)), list(map(len, forward)))
+        tokens = np.flatnonzero((steps > 0) & (steps <= lengths))
+        mirrored = tokens + lengths[tokens] + 1 - 2 * steps[tokens]
+        words = schedules[0].words[schedules[0].node_of_token[tokens]]
+        layers = [np.hstack([half[words] for half in word_vectors])]
+        layers += [np.hstack([f[tokens], b[mirrored]]) for f, b in zip(ahead, behind, strict=True)]
+        predicting = steps <= lengths if read_ends else slice(None)
+        return Reading(layers, (ahead[-1][predicting], behind[-1][predicting]), state)
+
+    def read_on(self, batch: list[list[str]], state: State, read_ends: bool) -> Reading:
+        """From carried state. The last batch may be short: the rows that it lacks keep theirs."""
+        rows = len(batch)
+        reading = self.read(batch, [[part[:rows] for part in own] for own in state], read_ends)
+        carried = [
+            [np.concatenate([new, old[rows:]]) for new, old in zip(*pair, strict=True)]
+            for pair in zip(reading.state, state, strict=True)
+        ]
+        return reading._replace(state=carried)
+
+    def prime(self, text: Iterable[list[str]]) -> None:
+        state = [list(map(np.zeros_like, parts)) for parts in self.start_state(1)]
+        for tokens in text:
+            state = self.read([tokens], state, read_ends=True).state
+        self.set_start_state(state)
+        self.model_hash = None
+
+    def _warn_of_cut_tokens(self, tokens: Iterable[str]) -> None:
+        if not (room := self._room):
+            return
+        size = len if self._unit == "characters" else lambda token: len(token.encode())
+        if size(longest := max(tokens, key=size, default="")) > room:
+            self._room = None  # Once is enough.
+            warnings.warn(
+                f"A token of {size(longest)} {self._unit} ({longest[:20]!r}...) was cut short to "
+                f"this model's {room}. For proteins or text without spaces, choose the tokenizer "
+                "'characters'.",
+                ElmoWarning,
+                stacklevel=2,
+            )
+
+
+def not_recurrent(feature: str, stack: str) -> ModelError:
+    return ModelError(
+        f"{feature} sets the state of LSTMs and their like, and a {stack} reads each sentence by "
+        "itself. Leave it out."
+    )

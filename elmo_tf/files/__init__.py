@@ -1,0 +1,1 @@
+"""Paths, lines, archives and downloads; and writing whole or not at all."""

@@ -1,1 +1,0 @@
-"""Models and vectors on disk, and their downloads. Not part of the public interface."""

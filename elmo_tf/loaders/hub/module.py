@@ -1,0 +1,174 @@
+"""A TensorFlow 1 Hub module as an ordinary model, once it has been shown to compute the same."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from elmo_tf.errors import ModelError
+from elmo_tf.files.downloads import cache_folder
+from elmo_tf.layers.tensorflow_1 import as_tensorflow_2
+from elmo_tf.loaders.hub.graph import Graph
+from elmo_tf.loaders.hub.roles import NotElmo, Roles
+from elmo_tf.spec.architecture import Architecture
+from elmo_tf.spec.arrays import MIX, read_checked_arrays
+from elmo_tf.spec.stored_model import StoredModel
+
+# Of unequal lengths, with bytes above 127, and with a token that is cut inside a character.
+PROOF_SENTENCES = (
+    "The bank raised its rates by 0.25 % on Monday , and the river rose .",
+    "Yes",
+    "It rained .",
+    f"naïve Привет 深度 a{'语' * 20} (x)",
+)
+PROOF_TOLERANCE = 1e-4  # Times an output's largest value, where that is over 1.
+# Large weights amplify rounding at each step. So a token may also differ by a few times as much as
+# the module's own vector moves when its weights grow by this part. Short sentences move little.
+NUDGE, NUDGES_ALLOWED = 1e-5, 4
+
+
+def read_hub_module(folder: Path, source: object, shapes_only: bool = False) -> StoredModel:
+    """With `shapes_only`, the graph is read but not run."""
+    variables = folder / "variables" / "variables"
+    try:
+        saved_model = (folder / "saved_model.pb").read_bytes()
+        index = variables.with_suffix(".index").read_bytes()
+    except OSError as error:
+        name = Path(error.filename).name
+        raise ModelError(f"Cannot read {name} of {source}: {error.strerror}.") from None
+    with _explaining_graph_faults(source):
+        graph = Graph(saved_model, source)
+        roles = Roles(graph)
+    read = _variable_reader(variables, graph, source)
+    model = _stored_model(graph, roles, read, source, shapes_only)
+
+    # The index has a checksum of each variable, which reading it verifies.
+    digest = hashlib.sha256(saved_model + index + repr(vars(model.architecture)).encode())
+    proved = cache_folder() / f"{digest.hexdigest()[:32]}.proved"
+    if not shapes_only and not os.path.exists(proved):
+        # A new thread is outside any graph, tape or distribution strategy of the caller's.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(_prove, model, graph, read, source).result()
+        with contextlib.suppress(OSError):  # Then it is proved again next time.
+            proved.parent.mkdir(parents=True, exist_ok=True)
+            proved.touch()
+    return model
+
+
+@contextlib.contextmanager
+def _explaining_graph_faults(source: object) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except (NotElmo, LookupError, ValueError, TypeError, tf.errors.OpError) as error:
+        cause = " ".join(str(getattr(error, "message", error)).split())[:200]
+        if not isinstance(error, NotElmo):
+            cause = f"its graph is damaged, or wired in an unknown way ({cause})"
+        raise ModelError(f"{source} is a Hub module, but not ELMo: {cause}.") from None
+
+
+def _variable_reader(prefix: Path, graph: Graph, source: object) -> Callable[[str], np.ndarray]:
+    @contextlib.contextmanager
+    def explaining_damage() -> Iterator[None]:
+        try:
+            yield
+        except (tf.errors.OpError, RuntimeError, IndexError, ValueError):
+            raise ModelError(
+                f"The variables of {source} are damaged or cut short. Fetch it again."
+            ) from None
+
+    def read(name: str) -> np.ndarray:
+        with explaining_damage():
+            return np.asarray(reader.get_tensor(name))
+
+    with explaining_damage():
+        reader = tf.train.load_checkpoint(str(prefix))
+        stored = reader.get_variable_to_shape_map()
+    for name, shape in graph.variables().items():
+        if stored.get(name) != list(shape):
+            actual = f"have it as {stored[name]}" if name in stored else "lack it"
+            raise ModelError(
+                f"The graph of {source} calls for {name!r} of shape {list(shape)}, but its "
+                f"variables {actual}. They belong to different modules; fetch it again."
+            )
+    return read
+
+
+def _stored_model(
+    graph: Graph,
+    roles: Roles,
+    read: Callable[[str], np.ndarray],
+    source: object,
+    shapes_only: bool,
+) -> StoredModel:
+    architecture = Architecture.from_options(roles.options, f"The graph of {source}")
+    stored = graph.variables()
+    shapes = {name: stored[variable] for name, variable in roles.variables.items()} | {MIX[1]: ()}
+    rows, size = shapes["char_embed"][:2]
+    if has_padding_row := rows == 262:
+        shapes["char_embed"] = 261, size
+
+    def array(name: str) -> np.ndarray:
+        value = read(roles.variables[name])
+        value = value[1:] if name == "char_embed" and has_padding_row else value
+        return value.reshape(shapes[name])
+
+    pooled = graph.outputs.get("default", graph.outputs["elmo"])
+    return StoredModel(
+        architecture,
+        read_checked_arrays(architecture, shapes, array, source, shapes_only),
+        source_format="TensorFlow 1 Hub module",
+        pools_without_gamma=roles.variables[MIX[1]] not in graph.variables(upstream_of=pooled),
+    )
+
+
+def _prove(
+    model: StoredModel, graph: Graph, read: Callable[[str], np.ndarray], source: object
+) -> None:
+    """Refuses the model unless it gives what the module's own graph gives from a zero state."""
+    from elmo_tf.layers.scalar_mix import mix_layers
+    from elmo_tf.loaders.keras_weights import build_bilm
+
+    with as_tensorflow_2(), tf.device("CPU"):  # A GPU may round its products.
+        tokens = tf.strings.split(PROOF_SENTENCES)
+        layers = build_bilm(model, "float32").read_plainly(tokens).layers
+        ours = {f"lstm_outputs{k}": layer for k, layer in enumerate(layers) if k}
+        ours["word_emb"] = layers[0][:, : model.architecture.stack.projection_dim]
+        ours["elmo"] = mix_layers(layers, *(model.arrays[name] for name in MIX))
+        ours = {name: vectors.numpy() for name, vectors in ours.items()}
+        padded, lengths = tokens.to_tensor().numpy(), tokens.row_lengths().numpy()
+
+    inputs = {"tokens": padded, "sequence_len": lengths}
+    if "tokens" not in graph.inputs:
+        inputs = dict.fromkeys(graph.inputs, PROOF_SENTENCES)
+
+    @functools.cache
+    def theirs(nudge: float) -> dict[str, np.ndarray]:
+        def nudged(name: str) -> np.ndarray:
+            value = read(name)
+            return np.asarray(value * (1 + nudge), value.dtype)
+
+        outputs = graph.run(inputs, ours.keys() & graph.outputs.keys(), nudged)
+        return {name: output[padded != b""] for name, output in sorted(outputs.items())}
+
+    with _explaining_graph_faults(source):
+        for name, expected in theirs(0).items():
+            differences = np.abs(ours[name] - expected).max(1)
+            close = differences <= PROOF_TOLERANCE * max(1, np.abs(expected).max())
+            if not close.all():
+                moves = np.abs(theirs(NUDGE)[name] - expected).max(1)
+                close |= differences <= NUDGES_ALLOWED * moves
+            if not close.all():
+                raise ModelError(
+                    f"{source} does not compute the ELMo that its graph was read as: its output "
+                    f"{name} differs from ours by {differences[~close].max():.2g}. Use the "
+                    "options.json and weights that it was made from or, for Google's module, the "
+                    "preset 'original'."
+                )

@@ -1,0 +1,81 @@
+"""The model that an `Elmo` layer holds, in memory or in a .keras file."""
+
+import warnings
+import zipfile
+from pathlib import Path
+
+import keras
+
+from elmo_tf.elmo import Elmo
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.files.archives import check_whole
+from elmo_tf.loaders.keras_weights import (
+    architecture_of,
+    arrays_of,
+    layers_within,
+    named_variables,
+    refuse_own_code,
+)
+from elmo_tf.spec.arrays import MIX
+from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.text.vocabulary import Vocabulary
+
+
+def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
+    """A copy of the layer's biLM and of one mix.
+
+    A mix with `layer_norm="batch"` is left out: a sentence's vectors would depend on its batch.
+    """
+    refuse_own_code(layer, layer.mixes[mix])
+    architecture, chosen = architecture_of(layer.bilm), layer.mixes[mix]
+    arrays = arrays_of(named_variables(layer.bilm))
+    if chosen.layer_norm != "batch":
+        arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
+    encoder = layer.bilm.token_encoder
+    return StoredModel(
+        architecture,
+        arrays,
+        layer.tokenizer,
+        Vocabulary(encoder.words) if architecture.reads_words else None,
+        chosen.layer_norm is True,
+        dictionaries=encoder.dictionaries if architecture.has_dictionaries else None,
+    )
+
+
+def copy_or_borrow(model: object) -> StoredModel | Elmo:
+    """A copy of a model's Elmo layer. One with a user's own encoder or stack runs where it is."""
+    if not isinstance(model, keras.layers.Layer):
+        raise InputError(f"Expected a name, a path or a URL, not {model!r:.60}.")
+    layer = only_elmo_layer(model, "The model")
+    refuse_own_code(layer, layer.bilm, layer.mixes[0])  # An Embedder goes round these three.
+    try:
+        return stored_model_of(layer)
+    except ModelError:
+        return layer
+
+
+def read_keras_file(path: Path, source: object) -> keras.Model:
+    if not zipfile.is_zipfile(path):
+        raise ModelError(f"{source} is missing, or is not a whole .keras file.")
+    check_whole(path, source)  # Keras seeks within the weights, and so checks no sum.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About the layers around ours.
+            return keras.saving.load_model(path, compile=False)
+    except (ValueError, TypeError, KeyError, OSError) as error:
+        cause = str(error).rpartition("Exception encountered: ")[2].strip().partition(". ")[0]
+        raise ModelError(
+            f"Keras cannot open {source}: {cause:.200}. If it has layers of your own, load it "
+            "yourself in Python, and pass the model."
+        ) from None
+
+
+def elmo_layers(layer: keras.layers.Layer) -> list[Elmo]:
+    return [inner for inner in layers_within(layer) if isinstance(inner, Elmo)]
+
+
+def only_elmo_layer(layer: keras.layers.Layer, source: object) -> Elmo:
+    found = elmo_layers(layer)
+    if len(found) != 1:
+        remedy = " In Python, pass the one that you want: model.get_layer(name)." * bool(found)
+        raise InputError(f"{source} holds {len(found)} Elmo layers, not one.{remedy}")
+    return found[0]

@@ -1,0 +1,1 @@
+"""Vectors, tables and scores on disk."""

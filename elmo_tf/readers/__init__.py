@@ -1,0 +1,1 @@
+"""Users' files in, records out. Every command reads through `records`."""

@@ -1,0 +1,1 @@
+"""CSV, TSV, workbooks, Parquet and JSON, as rows with named columns."""
