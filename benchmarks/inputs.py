@@ -6,7 +6,7 @@ from pathlib import Path
 import keras
 
 from elmo_tf.loaders.keras_weights import arrays_of, named_variables, new_bilm
-from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.readers.records import read_records
 from elmo_tf.spec.architecture import Architecture
 from elmo_tf.spec.stored_model import StoredModel

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.harness import COMMAND, print_table, ratio
+from elmo_tf.files.streams import chunks
 from elmo_tf.readers.records import read_records
-from elmo_tf.text.token_lists import chunks
 
 # Each contender's cores, command and flags.
 CONTENDERS = {

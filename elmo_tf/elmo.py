@@ -10,17 +10,17 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLM
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, check_count
+from elmo_tf.files.json_files import check_version
+from elmo_tf.files.paths import Handle
 from elmo_tf.layers import CharCNN, LSTMStack
 from elmo_tf.layers.keras_workarounds import claim_bilm
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask, dict_of_tensors
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_tf.spec.arrays import MIX
-from elmo_tf.spec.options import check_version
 from elmo_tf.text.graph_tokenizers import split_in_graph
-from elmo_tf.text.token_lists import check_count
 from elmo_tf.text.tokenizers import FIRST_TOKENIZERS, checked_tokenizer
 
 # Of the layer's config and weights in a .keras file. Variants need 2, ELMoForManyLangs 3, and the

@@ -15,23 +15,18 @@ from elmo_tf.engines.engine import BatchReader, Reading, State, not_recurrent
 from elmo_tf.engines.forks import check_not_forked, is_forked, kept_by_forks
 from elmo_tf.engines.mix import average, learned_mix
 from elmo_tf.engines.onnx import check_known
-from elmo_tf.errors import InputError
-from elmo_tf.files.paths import local_path
-from elmo_tf.loaders.handles import (
-    Handle,
-    is_keras_file,
-    open_elmo_layer,
-    open_model,
-    refuse_vocabulary,
-)
-from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.errors import InputError, check_count
+from elmo_tf.files.paths import Handle, local_path
+from elmo_tf.files.streams import chunks
+from elmo_tf.loaders.handles import is_keras_file, open_elmo_layer, open_model, refuse_vocabulary
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
+from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.scoring import Score, Softmax, Substitute, softmax_of
 from elmo_tf.spec.digest import model_hash
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text import tokenizers
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.text.token_lists import Sentence, check_count, chunks, token_lists
+from elmo_tf.text.token_lists import Sentence, token_lists
 
 if TYPE_CHECKING:
     import keras

@@ -1,6 +1,8 @@
-"""The errors that a user can cause, and mend."""
+"""The errors that a user can cause and mend, and the checks of arguments that raise them."""
 
+import numbers
 from collections.abc import Mapping
+from typing import Any
 
 
 class ElmoError(Exception):
@@ -30,3 +32,12 @@ def refuse_unused(arguments: Mapping[str, object], circumstance: str) -> None:
         raise InputError(
             f"{' and '.join(given)} {verb} no effect {circumstance}. Leave {them} out."
         )
+
+
+def check_count(name: str, value: Any, most: int = 2**31 - 1) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not 0 < int(value) <= most
+    ):
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")

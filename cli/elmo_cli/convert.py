@@ -23,7 +23,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError, refuse_unused
-    from elmo_tf.loaders.model_folder import write_model_folder
+    from elmo_tf.outputs.model_folder import write_model_folder
     from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 
     if not (flags.model or flags.options_file or flags.weight_file):

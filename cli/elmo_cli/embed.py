@@ -130,7 +130,8 @@ def _new_vocabulary_path(flags: Flags) -> Path | None:
     Nothing in a list of words tells an earlier output from the vocabulary of someone's model.
     """
     from elmo_tf.errors import ElmoWarning, InputError
-    from elmo_tf.files.paths import checked_output, local_path
+    from elmo_tf.files.paths import local_path
+    from elmo_tf.outputs.checks import checked_output
 
     if not flags.vocab_path:
         return None

@@ -55,7 +55,7 @@ def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) 
 
 
 def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:
-    from elmo_tf.readers.source import peek
+    from elmo_tf.files.streams import peek
 
     _, items = peek(items, 1)  # The engine starts here, which is no part of the work's pace.
     # The delay keeps a quick run, and a quick error, free of any bar.

@@ -145,7 +145,7 @@ def _predict(flags: Flags) -> None:
     from elmo_tasks.results import PREDICTIONS, prediction_format, write_predictions
     from elmo_tf.errors import InputError
     from elmo_tf.files.lines import check_readable
-    from elmo_tf.readers.source import peek
+    from elmo_tf.files.streams import peek
 
     if not (flags.folder or flags.server):
         raise InputError("Name a trained task's folder, or a server with --server.")
@@ -172,8 +172,7 @@ def _export(flags: Flags) -> None:
     from elmo_serving.exporting import checked_base_dir
     from elmo_tasks.folder import StoredTask
     from elmo_tasks.kinds import KINDS
-    from elmo_tf.errors import InputError
-    from elmo_tf.text.token_lists import check_count
+    from elmo_tf.errors import InputError, check_count
 
     stored, longest = StoredTask(flags.folder), flags.max_tokens or DEFAULT_MAX_TOKENS
     if (task := stored.settings.task) not in ("tagging", "classification"):

@@ -9,14 +9,15 @@ import tensorflow as tf
 
 import elmo_tf
 from elmo_tf.engines.engine import BatchReader
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, check_count
+from elmo_tf.files.paths import Handle
+from elmo_tf.files.streams import chunks
 from elmo_tf.layers.characters import character_ids
-from elmo_tf.loaders.handles import Handle
 from elmo_tf.outputs.earlier_vectors import embedded_vectors
 from elmo_tf.outputs.vectors import Embedded, VectorFile
 from elmo_tf.presets import published_urls
 from elmo_tf.readers.records import Record
-from elmo_tf.text.token_lists import check_count, chunks, token_lists
+from elmo_tf.text.token_lists import token_lists
 
 __all__ = ["ElmoEmbedder", "batch_to_ids"]
 

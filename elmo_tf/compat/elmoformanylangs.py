@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 import elmo_tf
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.files.paths import Handle
 from elmo_tf.text.sentence_encoder import Layers
 
 __all__ = ["Embedder"]

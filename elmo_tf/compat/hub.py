@@ -13,13 +13,14 @@ import tensorflow as tf
 
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError
+from elmo_tf.files.json_files import check_version
+from elmo_tf.files.paths import Handle
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
 from elmo_tf.layers.tensorflow_1 import as_tensorflow_2
 from elmo_tf.layers.token_mask import as_tensor, dict_of_tensors, tokens_in
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_tf.spec.arrays import MIX
-from elmo_tf.spec.options import check_version
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.tokenizers import as_the_original
 

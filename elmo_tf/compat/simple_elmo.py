@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.errors import InputError, ModelError
+from elmo_tf.errors import InputError, ModelError, check_count
+from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.folders import find_vocabulary
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 from elmo_tf.text.sentence_encoder import mean_over_tokens
-from elmo_tf.text.token_lists import check_count, token_lists
+from elmo_tf.text.token_lists import token_lists
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
 __all__ = ["ElmoModel"]

@@ -11,10 +11,10 @@ import numpy as np
 from elmo_tf.engines.prefix_tree import Schedule, plan
 from elmo_tf.engines.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning, ModelError
+from elmo_tf.files.streams import chunks
 from elmo_tf.scoring import Softmax
 from elmo_tf.spec import manylangs as dictionaries
 from elmo_tf.spec.stored_model import StoredModel
-from elmo_tf.text.token_lists import chunks
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, check_count
+from elmo_tf.files.paths import Handle
 from elmo_tf.integrations.model_source import ModelSource
-from elmo_tf.loaders.handles import Handle
 from elmo_tf.text.sentence_encoder import Layers, mean_over_tokens
-from elmo_tf.text.token_lists import Sentence, check_count
+from elmo_tf.text.token_lists import Sentence
 
 try:
     from apache_beam.ml.inference.base import ModelHandler, PredictionResult

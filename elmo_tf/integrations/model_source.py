@@ -11,9 +11,9 @@ from elmo_tf.embedder import Embedder
 from elmo_tf.engines.choice import checked_engine
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.downloads import is_http
-from elmo_tf.files.paths import is_url
+from elmo_tf.files.paths import Handle, is_url
 from elmo_tf.integrations import storage
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.spec.digest import model_hash
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.sentence_encoder import SentenceEncoder

@@ -8,7 +8,7 @@ import numpy as np
 
 import elmo_tf
 from elmo_tf.errors import InputError
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.files.paths import Handle
 from elmo_tf.text.sentence_encoder import Layers, layer_indices
 from elmo_tf.text.token_lists import Sentence
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from elmo_tf.errors import ModelError
+from elmo_tf.files.json_files import check_version, read_json, write_json
 from elmo_tf.spec.architecture import Section, validated
 from elmo_tf.spec.arrays import read_checked_arrays
-from elmo_tf.spec.options import check_version, parse_options, read_json, write_json
+from elmo_tf.spec.options import parse_options
 from elmo_tf.spec.stored_model import StoredModel
 
 FORMAT_VERSION = 4  # Up to 3, the graph has the first rules of `words` and `prose`.

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elmo_tf.errors import ModelError
+from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders.export import newest_version, read_export
 from elmo_tf.loaders.manylangs import folder as manylangs
 from elmo_tf.loaders.model_files import (
@@ -14,7 +15,7 @@ from elmo_tf.loaders.model_files import (
 )
 from elmo_tf.loaders.model_folder import OPTIONS, WEIGHTS, read_model_files
 from elmo_tf.loaders.tf1_checkpoint import CHECKPOINT_FORMAT, find_checkpoint, read_checkpoint
-from elmo_tf.spec.options import parse_options, read_json
+from elmo_tf.spec.options import parse_options
 from elmo_tf.spec.stored_model import StoredModel
 
 _MAX_DEPTH = 8

@@ -1,7 +1,6 @@
 """From whatever names a model to the model itself."""
 
 import contextlib
-import os
 import tempfile
 import urllib.parse
 import warnings
@@ -14,18 +13,16 @@ from elmo_tf.errors import ElmoWarning, InputError, ModelError, refuse_unused
 from elmo_tf.files import downloads
 from elmo_tf.files.archives import unpack
 from elmo_tf.files.hdf5 import open_datasets
-from elmo_tf.files.paths import is_url
+from elmo_tf.files.json_files import read_json
+from elmo_tf.files.paths import Handle, is_url
 from elmo_tf.loaders.export import newest_version
 from elmo_tf.loaders.folders import Wanted, read_folder
 from elmo_tf.loaders.manylangs import folder as manylangs
 from elmo_tf.loaders.model_files import VOCABULARY_PATTERNS
 from elmo_tf.loaders.model_folder import OPTIONS, WEIGHTS, read_model_files
 from elmo_tf.spec.arrays import SOFTMAX
-from elmo_tf.spec.options import read_json
 from elmo_tf.spec.parts import WORD_TABLE
 from elmo_tf.spec.stored_model import StoredModel
-
-Handle = str | os.PathLike
 
 _SINGLE_FILES = ".hdf5", ".h5", ".json"
 _FILES_OF_FOLDERS = "saved_model.pb", "tfhub_module.pb", *manylangs.MARKS

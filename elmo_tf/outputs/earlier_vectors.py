@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from elmo_tf.files.paths import OutputKind, first_line
+from elmo_tf.outputs.checks import OutputKind, first_line
 from elmo_tf.outputs.tables import written_columns
 from elmo_tf.outputs.vectors import NPY_HEADER_BYTES, NPZ_COMMENT, SENTENCE_INDEX
 

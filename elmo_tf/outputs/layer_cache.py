@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import ElmoWarning, InputError, check_count
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import new_file
-from elmo_tf.files.paths import checked_output
-from elmo_tf.spec.options import check_version
-from elmo_tf.text.token_lists import check_count
+from elmo_tf.files.json_files import check_version
+from elmo_tf.outputs.checks import checked_output
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
+from elmo_tf.files.streams import peek
 from elmo_tf.outputs.tables import Row, spreadsheet_writer
 from elmo_tf.readers.documents import Offsets
 from elmo_tf.readers.records import Record
-from elmo_tf.readers.source import peek
 from elmo_tf.scoring import Score, total_score
 
 Scored = Iterable[tuple[tuple[Record, Offsets], Score]]

@@ -15,8 +15,9 @@ import numpy as np
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import replacing
-from elmo_tf.files.paths import first_line, local_path
-from elmo_tf.text.token_lists import chunks
+from elmo_tf.files.paths import local_path
+from elmo_tf.files.streams import chunks
+from elmo_tf.outputs.checks import first_line
 
 Row = Sequence[Any]
 # Each column's name, with `str`, `int` or `float`, or with the shape of its float32 arrays.

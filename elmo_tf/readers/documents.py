@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from elmo_tf.errors import InputError
+from elmo_tf.files.streams import chunks
 from elmo_tf.readers.records import Record, Texts, is_plain_text, is_short_enough, texts_of
 from elmo_tf.readers.source import Place, Source, split_texts
 from elmo_tf.text.sentences import Span, split_sentences
-from elmo_tf.text.token_lists import chunks
 from elmo_tf.text.wrapping import layout_of
 
 Offsets = tuple[int, ...]  # A sentence's start and end in its document, or () for a whole record.

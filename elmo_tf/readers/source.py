@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath, check_undamaged, display_name, read_lines
+from elmo_tf.files.streams import chunks
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS, chunks, split_all
+from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS, split_all
 
 # A JSON document is read whole. SQuAD 2.0's training file is one line of 42 million characters.
 MAX_DOCUMENT_CHARACTERS = 500_000_000
@@ -130,13 +131,6 @@ class Source:
 def first_lines(lines: Iterable[Line], count: int) -> list[Line]:
     """Fewer than `count` of very long lines, so that looking ahead takes little memory."""
     return next(chunks(lines, count, lambda line: len(line.text), 20_000_000), [])
-
-
-def peek(items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
-    """The first items, and all of them."""
-    items = iter(items)
-    head = list(itertools.islice(items, count))
-    return head, itertools.chain(head, items)
 
 
 def tokenize(

@@ -1,38 +1,19 @@
 """Sentences as Python callers give them: checked, split and grouped."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from elmo_tf.errors import InputError
+from elmo_tf.files.streams import Item, chunks
 from elmo_tf.text.tokenizers import Tokenizer, split
 from elmo_tf.text.unspaced import UnspacedTextCheck
 
 MAX_SENTENCE_TOKENS = 200_000
 
 Sentence = str | Sequence[str]
-Item = TypeVar("Item")
-
-
-def chunks(
-    items: Iterable[Item], max_items: int, size: Callable[[Item], int], max_size: float
-) -> Iterator[list[Item]]:
-    """Groups items in order, within both limits. An item over `max_size` stands alone."""
-    chunk: list[Item] = []
-    total = 0
-    for item in items:
-        if chunk and total + size(item) > max_size:
-            yield chunk
-            chunk, total = [], 0
-        chunk.append(item)
-        total += size(item)
-        if len(chunk) == max_items:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
 
 
 def token_lists(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
@@ -104,8 +85,3 @@ def check_text(text: Any, place: str) -> None:
             f"{place} holds {text[error.start]!r}, which is not a character. Decode the text "
             "with the encoding that it was saved in."
         ) from None
-
-
-def check_count(name: str, value: Any, most: int = 2**31 - 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from elmo_tf.errors import InputError
+from elmo_tf.files.json_files import check_version
 from elmo_tf.integrations import storage
-from elmo_tf.spec.options import check_version
 from elmo_tf.spec.stored_model import StoredModel
 
 FORMAT_VERSION = 2  # In version 1, `model` leaves out the dictionaries.

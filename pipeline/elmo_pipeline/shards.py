@@ -20,6 +20,7 @@ from elmo_pipeline.output_folder import (
     OutputFolder,
 )
 from elmo_tf.errors import InputError
+from elmo_tf.files.streams import chunks
 from elmo_tf.integrations import storage
 from elmo_tf.integrations.model_source import ModelSource
 from elmo_tf.outputs.tables import VARIES, write_parquet
@@ -28,7 +29,6 @@ from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import records_of
 from elmo_tf.readers.source import Place, Source
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, mean_over_tokens
-from elmo_tf.text.token_lists import chunks
 
 Sentence = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `end` and `text`.
 

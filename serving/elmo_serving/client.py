@@ -14,10 +14,10 @@ from elmo_serving.served_model import ServedModel
 from elmo_serving.signatures import AVERAGE, layer_output
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
 from elmo_serving.token_requests import answers
-from elmo_tf.errors import ElmoError, ModelError, refuse_unused
+from elmo_tf.errors import ElmoError, ModelError, check_count, refuse_unused
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
-from elmo_tf.text.token_lists import Sentence, check_count, token_lists
+from elmo_tf.text.token_lists import Sentence, token_lists
 from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 
 ROWS_PER_REQUEST = MAX_BATCH_SIZE

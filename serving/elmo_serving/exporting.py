@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_tf.embedder import Embedder
 from elmo_tf.engines.choice import ENGINES, checked_precision
-from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
+from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
 from elmo_tf.files.atomic import replacing
-from elmo_tf.files.paths import checked_output, local_path
-from elmo_tf.loaders.handles import Handle, is_keras_file, open_model
+from elmo_tf.files.paths import Handle, local_path
+from elmo_tf.loaders.handles import is_keras_file, open_model
+from elmo_tf.outputs.checks import checked_output
 from elmo_tf.spec.stored_model import StoredModel
-from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS, check_count
+from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS
 from elmo_tf.text.tokenizers import checked_tokenizer
 
 if TYPE_CHECKING:

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from elmo_tf.errors import ModelError
+from elmo_tf.files.json_files import check_version, read_json, write_json
 from elmo_tf.loaders.export import read_manifest
 from elmo_tf.spec.architecture import Section, validated
-from elmo_tf.spec.options import check_version, parse_options, read_json, write_json
+from elmo_tf.spec.options import parse_options
 from elmo_tf.text.tokenizers import Tokenizer, with_first_rules
 
 FORMAT_VERSION = 2  # In 1, the graph has the first rules of `words` and `prose`.

@@ -9,7 +9,7 @@ from elmo_serving.connection import Arrays
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.served_model import ServedModel
 from elmo_tf.errors import InputError
-from elmo_tf.text.token_lists import chunks
+from elmo_tf.files.streams import chunks
 
 # Sentences are sorted by length within a window, so that little of a reply is padding.
 TOKENS_PER_WINDOW = 16_384

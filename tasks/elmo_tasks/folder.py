@@ -10,10 +10,10 @@ from elmo_tasks.settings import Lexicon, Settings
 from elmo_tf.errors import ModelError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
+from elmo_tf.files.json_files import check_version, read_json, write_json
 from elmo_tf.loaders.handles import open_model
-from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.spec.architecture import validated
-from elmo_tf.spec.options import check_version, read_json, write_json
 from elmo_tf.spec.stored_model import StoredModel
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 
 from elmo_tasks.examples import Document, Pair, Propositions, Question, Tagged
 from elmo_tf.errors import InputError
-from elmo_tf.text.token_lists import chunks
+from elmo_tf.files.streams import chunks
 
 TOKENS_PER_ROW = 80  # Sentences are packed into rows, or most of a batch would be padding.
 TOKENS_PER_SEGMENT = 500

@@ -9,7 +9,7 @@ import tensorflow as tf
 from elmo_tasks.batches import batch_signature, length_batches, padded_tokens
 from elmo_tasks.kinds import lengths_of
 from elmo_tasks.task_model import Featurizer, TaskModel
-from elmo_tf.text.token_lists import chunks
+from elmo_tf.files.streams import chunks
 
 BATCH_SIZE = 64
 # Examples are sorted by length within a window, which bounds the memory that a stream takes.

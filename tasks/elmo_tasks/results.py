@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from elmo_tf.errors import InputError
-from elmo_tf.files.paths import OutputKind, first_line
+from elmo_tf.outputs.checks import OutputKind, first_line
 from elmo_tf.outputs.tables import (
     TABLE_FORMATS,
     format_by_name,

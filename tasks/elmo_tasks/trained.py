@@ -15,9 +15,9 @@ from elmo_tasks.settings import Settings
 from elmo_tasks.splits import check_labels, labels_of
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import display_name
+from elmo_tf.files.streams import peek
 from elmo_tf.readers.format_options import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
-from elmo_tf.readers.source import peek
 
 if TYPE_CHECKING:
     from elmo_tasks.predictor import Predictor

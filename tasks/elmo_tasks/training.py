@@ -30,8 +30,8 @@ from elmo_tasks.settings import Settings
 from elmo_tasks.splits import Splits, check_labels, hold_out, labels_of, sample
 from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.files.atomic import remove_abandoned, scratch_folder
-from elmo_tf.files.paths import local_path
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.files.paths import Handle, local_path
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.readers.format_options import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions

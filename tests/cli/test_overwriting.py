@@ -24,9 +24,9 @@ from elmo_tasks.models import MODELS
 from elmo_tf import InputError
 from elmo_tf.compat.allennlp import ElmoEmbedder
 from elmo_tf.files.atomic import replacing
-from elmo_tf.loaders.word_vectors import WORD_VECTORS
 from elmo_tf.outputs.earlier_vectors import embedded_vectors
 from elmo_tf.outputs.vectors import FORMATS, Embedded, VectorFile
+from elmo_tf.outputs.word_vectors import WORD_VECTORS
 from elmo_tf.readers.records import Record
 from tests.support import DATA, ROOT, STANDARD, read_arrays
 

@@ -11,9 +11,9 @@ import numpy as np
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
+from elmo_tf.files.json_files import check_version
 from elmo_tf.loaders.model_folder import OPTIONS, VOCABULARY, WEIGHTS
 from elmo_tf.spec.arrays import Arrays
-from elmo_tf.spec.options import check_version
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.corpus import CORPUS_FILES, Corpus
 

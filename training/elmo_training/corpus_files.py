@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from elmo_tf.errors import refuse_unused
+from elmo_tf.files.streams import peek
 from elmo_tf.readers.documents import documents_of
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.readers.source import Place, Source, peek, tokenize
+from elmo_tf.readers.source import Place, Source, tokenize
 from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.text.sentences import split_sentences
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders.folders import find_vocabulary
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.model_folder import OPTIONS
 from elmo_tf.loaders.tf1_checkpoint import CHECKPOINT_FORMAT, find_checkpoint, read_checkpoint
 from elmo_tf.spec.architecture import START_STATE, Architecture, architecture_keys
 from elmo_tf.spec.arrays import SOFTMAX, Arrays, softmax_names
-from elmo_tf.spec.options import options_for, read_json
+from elmo_tf.spec.options import options_for
 from elmo_tf.spec.parts import WORD_TABLE
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, UNKNOWN, Vocabulary

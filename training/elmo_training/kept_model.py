@@ -12,7 +12,7 @@ from elmo_tf.errors import ElmoWarning
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import arrays_of, assign_arrays, named_variables
-from elmo_tf.loaders.model_folder import write_model_files, write_model_folder
+from elmo_tf.outputs.model_folder import write_model_files, write_model_folder
 from elmo_tf.scoring import softmax_of, total_score
 from elmo_tf.spec.architecture import START_STATE
 from elmo_tf.spec.arrays import Arrays

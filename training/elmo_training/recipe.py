@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from elmo_tf.errors import InputError, refuse_unused
+from elmo_tf.files.json_files import read_json
 from elmo_tf.spec.architecture import ENCODERS, STACKS, Section
-from elmo_tf.spec.options import read_json
 
 NAMED_CONFIGS = "mini", "small", "medium", "original"
 VARIANT_CONFIGS = "mini-char-lstm", "mini-words", "mini-transformer", "mini-taglm"

@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 from onnxruntime import InferenceSession as Session
 
+from elmo_tf.engines.cores import usable_cores
 from elmo_tf.engines.engine import BatchReader, Matrices, State
 from elmo_tf.engines.onnx.encoders import encode, word_ids
 from elmo_tf.engines.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph, Value
@@ -113,10 +114,6 @@ def product_session(kernel: np.ndarray, precision: str) -> Session:
     graph = Graph()
     inputs = graph.input("inputs", FLOAT, [None, len(kernel)])
     return new_session(graph, PRODUCTS[precision](inputs, [(kernel, None)]), threads=1)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def new_session(graph: Graph, outputs: list[Value], threads: int) -> Session:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_tf.errors import ModelError
+from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders.manylangs.torch_file import Tensor, open_tensors
 from elmo_tf.spec.architecture import START_STATE, Architecture, Section, Size, validated
 from elmo_tf.spec.arrays import Shape, read_checked_arrays
 from elmo_tf.spec.manylangs import Dictionaries
-from elmo_tf.spec.options import read_json
 from elmo_tf.spec.parts import WORD_EMBEDDINGS, lstm_prefix
 from elmo_tf.spec.stored_model import StoredModel
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import conllu.parser
 
 from elmo_tf.errors import InputError
+from elmo_tf.files.streams import peek
 from elmo_tf.readers.conll.rows import (
     LINES_TO_JUDGE,
     WORD_ID,
@@ -16,7 +17,7 @@ from elmo_tf.readers.conll.rows import (
     conllu_rows,
     spreadsheet_rows,
 )
-from elmo_tf.readers.source import Line, Row, Source, check_length, format_of, peek
+from elmo_tf.readers.source import Line, Row, Source, check_length, format_of
 from elmo_tf.readers.tables.columns import TAG_NAMES, TOKEN_NAMES, Column
 from elmo_tf.readers.tables.delimited import QUOTED
 from elmo_tf.readers.tables.grids import read_grid

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.readers.source import Place, Row, Source, peek, stop_reading
+from elmo_tf.files.streams import peek
+from elmo_tf.readers.source import Place, Row, Source, stop_reading
 from elmo_tf.readers.tables.binary import read_worksheets
 from elmo_tf.readers.tables.columns import Column
 from elmo_tf.readers.tables.delimited import (

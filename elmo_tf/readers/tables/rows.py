@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.files.streams import peek
 from elmo_tf.readers.json_values import Fields, checked, read_json, starts_json
 from elmo_tf.readers.signs import FASTTEXT_LABEL, FASTTEXT_LINE, NUMBER, holds_tokens
-from elmo_tf.readers.source import Line, Place, Row, Source, peek
+from elmo_tf.readers.source import Line, Place, Row, Source
 from elmo_tf.readers.tables.binary import cell_text, read_parquet
 from elmo_tf.readers.tables.columns import TEXT_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
 from elmo_tf.readers.tables.delimited import filled_width, fits

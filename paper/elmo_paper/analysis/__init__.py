@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from elmo_tf.embedder import open_embedder
-from elmo_tf.errors import InputError, refuse_unused
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.errors import InputError, check_count, refuse_unused
+from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.text.sentence_encoder import SentenceEncoder
-from elmo_tf.text.token_lists import check_count
 
 __all__ = ["open_encoder"]
 

@@ -11,14 +11,14 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
-from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
+from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.word_vectors import WordVectors, read_word_vectors
 from elmo_tf.readers.format_options import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
-from elmo_tf.text.token_lists import check_count, token_lists
+from elmo_tf.text.token_lists import token_lists
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import UNKNOWN
 

@@ -11,10 +11,9 @@ from nltk.lm import NgramCounter
 from nltk.lm.api import Smoothing
 from nltk.lm.models import InterpolatedLanguageModel
 
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, check_count
 from elmo_tf.scoring import Score
 from elmo_tf.text.spelling_model import SpellingModel
-from elmo_tf.text.token_lists import check_count
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, Vocabulary
 
 MAX_ORDER = 6

@@ -16,12 +16,12 @@ from sklearn.preprocessing import StandardScaler
 from elmo_paper.analysis import Model, open_encoder
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
-from elmo_tf.errors import InputError
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.errors import InputError, check_count
+from elmo_tf.files.paths import Handle
+from elmo_tf.files.streams import chunks
 from elmo_tf.readers.format_options import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import SentenceEncoder
-from elmo_tf.text.token_lists import check_count, chunks
 
 MAX_NUMBERS = 2_000_000_000  # The training vectors of all layers are held: 8 GB.
 MAX_TAGS = 2000

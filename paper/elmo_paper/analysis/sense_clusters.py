@@ -14,9 +14,8 @@ from sklearn.manifold import TSNE
 
 from elmo_paper.analysis import normalised
 from elmo_paper.analysis.neighbours import Use, check_one_layer, word_not_found
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, check_count
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder
-from elmo_tf.text.token_lists import check_count
 
 MAX_CLUSTERS = 8
 MAX_USES = 10_000

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import read_lines
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.files.paths import Handle
 
 WORDNET_FOLDER = "/usr/share/wordnet"
 

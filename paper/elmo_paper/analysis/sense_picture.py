@@ -17,7 +17,7 @@ from elmo_paper.analysis.neighbours import Use, excerpt, printable
 from elmo_paper.analysis.sense_clusters import Senses
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
-from elmo_tf.files.paths import OutputKind
+from elmo_tf.outputs.checks import OutputKind
 
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b88600", "#3d9bd1", "#6a3d9a", "#555555"
 _MARKERS = "os^DvPX<"  # For readers who cannot tell the colours apart.

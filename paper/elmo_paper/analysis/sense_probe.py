@@ -17,7 +17,7 @@ from elmo_paper.analysis.sense_data import (
     read_sense_tagged,
 )
 from elmo_tf.errors import InputError
-from elmo_tf.loaders.handles import Handle
+from elmo_tf.files.paths import Handle
 from elmo_tf.text.sentence_encoder import SentenceEncoder
 
 Sums = dict[Lemma, dict[str, np.ndarray]]  # For each sense of a lemma, [layers, dim].

@@ -11,18 +11,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from elmo_paper.analysis import frequent_words
-from elmo_tf.errors import InputError, refuse_unused
-from elmo_tf.loaders.handles import Handle
-from elmo_tf.loaders.word_vectors import (
-    MODEL_SUFFIXES,
-    WORD_VECTORS,
-    WordVectors,
-    write_word_vectors,
-)
+from elmo_tf.errors import InputError, check_count, refuse_unused
+from elmo_tf.files.paths import Handle
+from elmo_tf.files.streams import chunks
+from elmo_tf.loaders.word_vectors import MODEL_SUFFIXES, WordVectors
+from elmo_tf.outputs.word_vectors import WORD_VECTORS, write_word_vectors
 from elmo_tf.readers.format_options import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.text_files import TextFiles
-from elmo_tf.text.token_lists import check_count, chunks
 
 MAX_DIM = 2048
 MAX_WINDOW = 100

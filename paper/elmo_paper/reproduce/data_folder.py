@@ -11,8 +11,8 @@ import pooch
 from elmo_tasks.readers.qa import split_by_article
 from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import replacing
+from elmo_tf.files.json_files import read_json, write_json
 from elmo_tf.readers.records import read_records
-from elmo_tf.spec.options import read_json, write_json
 
 # A folder may have the name of its use, or of the data set that the manual reports on.
 DATA_SETS = {

@@ -12,7 +12,8 @@ from typing import Any
 
 import elmo_tf
 from elmo_paper.analysis.ngram import ngram_perplexity
-from elmo_tf.loaders.handles import Handle, open_model
+from elmo_tf.files.paths import Handle
+from elmo_tf.loaders.handles import open_model
 from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.scoring import total_score
 from elmo_training import launch

@@ -8,7 +8,7 @@ from pathlib import Path
 from elmo_paper.reproduce.data_folder import DIGESTS
 from elmo_paper.reproduce.results import read_results, result_path
 from elmo_tf.errors import ElmoError, InputError
-from elmo_tf.spec.options import read_json
+from elmo_tf.files.json_files import read_json
 
 DATA, CACHE = "data", "cache"
 _DIGEST = re.compile("[0-9a-f]{64}")

@@ -12,7 +12,7 @@ from elmo_paper.reproduce.results import Result, read_results
 from elmo_paper.reproduce.section import Section
 from elmo_paper.reproduce.significance import CONFIDENCE
 from elmo_tf.files.atomic import replacing
-from elmo_tf.files.paths import OutputKind
+from elmo_tf.outputs.checks import OutputKind
 
 _SECTIONS = (
     task_sections.six_tasks,

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from elmo_tf.files.atomic import replacing
+from elmo_tf.files.json_files import check_version, read_json
 from elmo_tf.spec.architecture import Section, validated
-from elmo_tf.spec.options import check_version, read_json
 
 FORMAT_VERSION = 1
 

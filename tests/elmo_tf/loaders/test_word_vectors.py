@@ -8,12 +8,8 @@ import pytest
 from elmo_paper.analysis import open_encoder
 from elmo_tf import Embedder, InputError, ModelError
 from elmo_tf.loaders import word_vectors
-from elmo_tf.loaders.word_vectors import (
-    WordVectors,
-    holds_word_vectors,
-    read_word_vectors,
-    write_word_vectors,
-)
+from elmo_tf.loaders.word_vectors import WordVectors, holds_word_vectors, read_word_vectors
+from elmo_tf.outputs.word_vectors import write_word_vectors
 from tests.support import STANDARD
 
 CLEAN = "the 1 2\nBank 3 4\nbank 5 6.5\n"

@@ -12,7 +12,7 @@ import elmo_tf
 from elmo_tf import InputError
 from elmo_tf.files import atomic
 from elmo_tf.files.atomic import replacing, scratch_folder, sole_writer
-from elmo_tf.files.paths import checked_output
+from elmo_tf.outputs.checks import checked_output
 from tests.support import DATA, STANDARD
 
 RELEASED = DATA / "released"

@@ -15,7 +15,7 @@ import elmo_tasks
 import elmo_tf
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
-from elmo_tf.loaders.model_folder import write_model_folder
+from elmo_tf.outputs.model_folder import write_model_folder
 from tests.serving.test_export import run_in_cpp
 from tests.support import DATA, ROOT, assert_close, recorded
 
