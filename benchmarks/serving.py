@@ -52,7 +52,7 @@ def run(flags: Namespace) -> None:
             encoder.embed(sentences[:1])
         speeds, latencies = {label: [] for label in cases}, {label: [] for label in cases}
         for _ in range(flags.rounds):
-            local._reader.word_cache.clear()
+            local._engine.word_cache.clear()
             for label, (encoders, calls) in cases.items():
                 start = time.perf_counter()
                 latencies[label] += _share_out(encoders, calls)

@@ -22,7 +22,7 @@ from elmo_tf.layers.token_mask import TokenMask, tokens_in
 BiLMState = tuple[State, State]
 
 
-class Reading(NamedTuple):
+class Activations(NamedTuple):
     """What the biLM makes of a batch. The sentences' rows follow each other, with no padding."""
 
     layers: list[tf.Tensor]  # h_0 to h_L, each [all tokens, 2P]
@@ -61,10 +61,10 @@ class BiLM(keras.layers.Layer):
         self.supports_jit = False  # XLA has no strings, and no shapes that depend on values.
         let_fit_take_distributed_strings()
 
-    def read_plainly(
-        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
-    ) -> Reading:
-        """The reference implementation. For the stock stacks, `read` gives the same faster.
+    def run_plainly(
+        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, with_ends: bool = False
+    ) -> Activations:
+        """The reference implementation. For the stock stacks, `run` gives the same faster.
 
             x_k     = encoder(t_k)
             ->h_k,j = layer j of the forward stack, once it has read <S>, x_1 ... x_k
@@ -74,7 +74,7 @@ class BiLM(keras.layers.Layer):
         Args:
             sentences: `[B, (N)]` strings, or `[B, (N), characters]` ids.
             state: A row for each sentence to go on from. By default, the stacks' start state.
-            read_ends: Whether each direction also reads its closing marker. That changes only the
+            with_ends: Whether each direction also reads its closing marker. That changes only the
                 state that is returned.
         """
         forward_state, backward_state = state or (None, None)
@@ -84,23 +84,25 @@ class BiLM(keras.layers.Layer):
         x_forward, x_backward = map(ids.with_values, for_directions(self.token_encoder, x))
         # Run each stack. The backward one reads the sentence reversed.
         x_backward = _reversed(x_backward)
-        forward, forward_state = _run(self.forward_stack, x_forward, forward_state, read_ends)
-        backward, backward_state = _run(self.backward_stack, x_backward, backward_state, read_ends)
+        forward, forward_state = _run(self.forward_stack, x_forward, forward_state, with_ends)
+        backward, backward_state = _run(self.backward_stack, x_backward, backward_state, with_ends)
         # Join the directions at each token.
         layers = [
             tf.concat([_without_markers(f), _without_markers(_reversed(b))], axis=-1)
             for f, b in zip([x_forward, *forward], [x_backward, *backward], strict=True)
         ]
         softmax_inputs = forward[-1][:, :-1].values, backward[-1][:, :-1].values
-        return Reading(layers, softmax_inputs, (forward_state, backward_state))
+        return Activations(layers, softmax_inputs, (forward_state, backward_state))
 
-    def read(
-        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, read_ends: bool = False
-    ) -> Reading:
+    def run(
+        self, sentences: tf.RaggedTensor, state: BiLMState | None = None, with_ends: bool = False
+    ) -> Activations:
         """The one seam between the model and the engine."""
-        if not kernels.knows(*self.stacks) or type(self).read_plainly is not BiLM.read_plainly:
-            return self.read_plainly(sentences, state, read_ends)
-        return Reading(*kernels.read(self.token_encoder, self.stacks, sentences, state, read_ends))
+        if not kernels.knows(*self.stacks) or type(self).run_plainly is not BiLM.run_plainly:
+            return self.run_plainly(sentences, state, with_ends)
+        return Activations(
+            *kernels.run(self.token_encoder, self.stacks, sentences, state, with_ends)
+        )
 
     def call(self, tokens: Any) -> list[tf.Tensor]:
         mask, tokens = self.token_mask(tokens), tokens_in(tokens)
@@ -110,7 +112,7 @@ class BiLM(keras.layers.Layer):
         sentences = tf.RaggedTensor.from_value_rowids(
             tf.gather_nd(tokens, places), places[:, 0], tf.shape(mask, tf.int64)[0], validate=False
         )
-        layers = [tf.cast(layer, self.compute_dtype) for layer in self.read(sentences).layers]
+        layers = [tf.cast(layer, self.compute_dtype) for layer in self.run(sentences).layers]
         if not self.trainable:
             layers = [tf.stop_gradient(layer) for layer in layers]
         return [padded(layer, mask) for layer in layers]
@@ -138,7 +140,7 @@ class BiLM(keras.layers.Layer):
             token, stack = 2 * encoder.projection_dim // encoder.directions, forward.projection_dim
             return token, *[stack + backward.projection_dim] * forward.num_layers
         # A user's layer has only its `call` to tell its shapes, and is built by the first.
-        layers = self.read_plainly(tf.ragged.constant([["a"]])).layers
+        layers = self.run_plainly(tf.ragged.constant([["a"]])).layers
         return tuple(layer.shape[-1] for layer in layers)
 
     def build(self, input_shape: Any = None) -> None:
@@ -195,11 +197,11 @@ def _without_markers(sentences: tf.RaggedTensor) -> tf.Tensor:
 
 
 def _run(
-    stack: keras.layers.Layer, inputs: tf.RaggedTensor, state: State, read_ends: bool
+    stack: keras.layers.Layer, inputs: tf.RaggedTensor, state: State, with_ends: bool
 ) -> tuple[list[tf.RaggedTensor], State]:
     """Pads `[B, (1 + N + 1), P]` for the stack, and takes the padding off each of its layers."""
     dense, lengths = inputs.to_tensor(), inputs.row_lengths()
-    mask = tf.sequence_mask(lengths if read_ends else lengths - 1, tf.shape(dense)[1])
+    mask = tf.sequence_mask(lengths if with_ends else lengths - 1, tf.shape(dense)[1])
     if state is None:
         layers = tf.nest.flatten(stack(dense, mask=mask))
     else:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from elmo_tf.engines.choice import checked_engine, warn_if_slower
-from elmo_tf.engines.engine import BatchReader, Reading, State, not_recurrent
+from elmo_tf.engines.engine import Activations, Engine, State, not_recurrent
 from elmo_tf.engines.forks import check_not_forked, is_forked, kept_by_forks
 from elmo_tf.engines.mix import average, learned_mix
 from elmo_tf.engines.onnx import check_known
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import keras
 
     from elmo_tf.elmo import Elmo
-    from elmo_tf.engines.tensorflow.engine import TensorFlowReader
+    from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
 MAX_BATCH_SIZE = 4096
@@ -114,7 +114,7 @@ class Embedder(SentenceEncoder):
         tokenizer: tokenizers.Tokenizer | None = None,
         engine: str | None = None,
     ) -> None:
-        self._engine = checked_engine(engine, precision)
+        self._engine_name = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
         own = tokenizers.as_the_original(model.tokenizer) if stateful else model.tokenizer
         self._tokenizer = tokenizer or own
@@ -124,37 +124,37 @@ class Embedder(SentenceEncoder):
             stack = model.architecture.stack
             self._shape = stack.n_layers + 1, 2 * stack.projection_dim
             _ = model.table_words  # Fails now if they are missing.
-            if self._engine == "onnx":
+            if self._engine_name == "onnx":
                 check_known(model.architecture)
-        elif (self._engine, precision) == ("tensorflow", "float32"):
+        elif (self._engine_name, precision) == ("tensorflow", "float32"):
             self._shape = model.bilm.num_layers, model.bilm.dim
         else:
             raise InputError(
                 "A layer of your own runs as it was made. Leave out precision and engine."
             )
         self._model = model
-        self._reader: BatchReader | None = None
+        self._engine: Engine | None = None
         self._starting = threading.Lock()
         self._state: State | None = None
         if stateful:
             self._require_recurrent_state("stateful")
 
-    def _start(self) -> BatchReader:
+    def _start(self) -> Engine:
         """The engine, which is imported and built on first use."""
         with self._starting:
-            if self._reader is None:
+            if self._engine is None:
                 warn_if_slower(self._precision)
-                if self._engine == "onnx":
-                    from elmo_tf.engines.onnx.engine import OnnxReader
+                if self._engine_name == "onnx":
+                    from elmo_tf.engines.onnx.engine import OnnxEngine
 
-                    self._reader = OnnxReader(self._model, self._precision)
-                    kept_by_forks.add(self._reader)
+                    self._engine = OnnxEngine(self._model, self._precision)
+                    kept_by_forks.add(self._engine)
                 else:
-                    from elmo_tf.engines.tensorflow.engine import tensorflow_reader
+                    from elmo_tf.engines.tensorflow.engine import tensorflow_engine
 
-                    self._reader = reader = tensorflow_reader(self._model, self._precision)
-                    self._model = reader.model  # Without the arrays that are now variables.
-            return self._reader
+                    self._engine = engine = tensorflow_engine(self._model, self._precision)
+                    self._model = engine.model  # Without the arrays that are now variables.
+            return self._engine
 
     @property
     def dim(self) -> int:
@@ -196,7 +196,7 @@ class Embedder(SentenceEncoder):
 
     def _layers(self, batch: list[list[str]], indices: list[int]) -> Iterator[Sequence[np.ndarray]]:
         """Each sentence's own rows of those layers."""
-        layers = self._read(batch, read_ends=True).layers
+        layers = self._run(batch, with_ends=True).layers
         ends = np.cumsum([len(tokens) for tokens in batch])[:-1]
         return zip(*(np.split(layers[index], ends) for index in indices), strict=True)
 
@@ -211,9 +211,9 @@ class Embedder(SentenceEncoder):
             )
         tokens = list(self._token_lists(sentences))
         compute = functools.partial(self.embed_iter, tokens, "all")
-        reader = self._start()
-        reader.model_hash = reader.model_hash or model_hash(reader.stored(), self._precision)
-        return cached_layers(local_path(path), reader.model_hash, self._shape, tokens, compute)
+        engine = self._start()
+        engine.model_hash = engine.model_hash or model_hash(engine.stored(), self._precision)
+        return cached_layers(local_path(path), engine.model_hash, self._shape, tokens, compute)
 
     def score(self, sentences: Iterable[Sentence], closed_vocabulary: bool = False) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`.
@@ -229,7 +229,7 @@ class Embedder(SentenceEncoder):
         """Like `score`, but lazily."""
         batches = self._batches(sentences)
         softmax_of(self._model)  # Fails before the engine starts, if there is none.
-        outputs = ((batch, self._read(batch, False).softmax_inputs) for batch in batches)
+        outputs = ((batch, self._run(batch, False).softmax_inputs) for batch in batches)
         return (s for pair in outputs for s in self._softmax.scores(*pair, closed_vocabulary))
 
     def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
@@ -239,7 +239,7 @@ class Embedder(SentenceEncoder):
         check_count("k", k)
         if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
-        outputs = self._start().read([tokens]).softmax_inputs
+        outputs = self._start().run([tokens]).softmax_inputs
         return self._softmax.substitutes(outputs, position % len(tokens), k)
 
     def prime(self, sentences: Iterable[Sentence]) -> None:
@@ -270,7 +270,13 @@ class Embedder(SentenceEncoder):
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the weights and the settings. Graphs are made again."""
         model = self._stored() if isinstance(self._model, StoredModel) else self._model
-        settings = self._precision, self._stateful, self._batch_size, self._tokenizer, self._engine
+        settings = (
+            self._precision,
+            self._stateful,
+            self._batch_size,
+            self._tokenizer,
+            self._engine_name,
+        )
         return _unpickle, (self._state, model, *settings)
 
     def _stored(self) -> StoredModel:
@@ -285,10 +291,10 @@ class Embedder(SentenceEncoder):
         if kind == "transformer":
             raise not_recurrent(feature, "TransformerStack")
         if kind != "lstm":  # Only TensorFlow runs other stacks.
-            cast("TensorFlowReader", self._start()).require_recurrent_state(feature)
+            cast("TensorFlowEngine", self._start()).require_recurrent_state(feature)
 
     def _check_not_forked(self) -> None:
-        if self._engine == "tensorflow":
+        if self._engine_name == "tensorflow":
             check_not_forked()
 
     def _token_lists(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
@@ -306,15 +312,15 @@ class Embedder(SentenceEncoder):
 
         return batches()
 
-    def _read(self, batch: list[list[str]], read_ends: bool) -> Reading:
+    def _run(self, batch: list[list[str]], with_ends: bool) -> Activations:
         """With carried state, the original reads closing markers to embed but not to score."""
-        reader = self._start()
+        engine = self._start()
         if not self._stateful:
-            return reader.read(batch)
-        state = self._state or reader.start_state(self._batch_size or STATEFUL_BATCH_SIZE)
-        reading = reader.read_on(batch, state, read_ends)
-        self._state = reading.state
-        return reading
+            return engine.run(batch)
+        state = self._state or engine.start_state(self._batch_size or STATEFUL_BATCH_SIZE)
+        activations = engine.run_on(batch, state, with_ends)
+        self._state = activations.state
+        return activations
 
 
 def _unpickle(

@@ -17,7 +17,7 @@ from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.spelling_model import SpellingModel
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
-Outputs = tuple[np.ndarray, np.ndarray]  # Each direction's top layer: `Reading.softmax_inputs`.
+Outputs = tuple[np.ndarray, np.ndarray]  # Each direction's top layer: `Activations.softmax_inputs`.
 
 LOGITS_PER_CHUNK = 4_000_000
 

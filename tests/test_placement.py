@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from elmo_tf.engines.tensorflow.engine import tensorflow_reader
+from elmo_tf.engines.tensorflow.engine import tensorflow_engine
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_training.batches import batches
@@ -59,15 +59,15 @@ def test_embedding(model, dtype, stateful, time_loops):
     bilm = build_bilm(open_model(model), dtype)
     state = bilm.start_state(2) if stateful else None
     sentences = tf.RaggedTensorSpec([None, None], tf.string)
-    graph = traced(lambda tokens: bilm.read(tokens, state), sentences)
+    graph = traced(lambda tokens: bilm.run(tokens, state), sentences)
     assert waits_of_steps(graph, time_loops) == []
 
 
 def test_the_embedders_own_graphs():
     """Its schedule comes from NumPy."""
-    reader = tensorflow_reader(open_model(STANDARD), "float32")
-    assert waits_of_steps(reader._encoder.graph, time_loops=0) == []
-    assert waits_of_steps(reader._graph(False).graph, time_loops=4) == []
+    engine = tensorflow_engine(open_model(STANDARD), "float32")
+    assert waits_of_steps(engine._encoder.graph, time_loops=0) == []
+    assert waits_of_steps(engine._graph(False).graph, time_loops=4) == []
 
 
 @pytest.mark.parametrize(

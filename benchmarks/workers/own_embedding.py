@@ -14,7 +14,7 @@ class Own:
         self.word_cache = None
         if door == "embedder":
             elmo = elmo_tf.load(model, precision, engine=engine)
-            self.embed, self.word_cache = elmo.embed, elmo._reader.word_cache
+            self.embed, self.word_cache = elmo.embed, elmo._engine.word_cache
             return
         import tensorflow as tf
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.engines.engine import BatchReader
+from elmo_tf.engines.engine import Engine
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks
@@ -74,7 +74,7 @@ class ElmoEmbedder:
         self, sentences: Iterable[Sequence[str]], batch_size: int = DEFAULT_BATCH_SIZE
     ) -> Iterator[np.ndarray]:
         check_count("batch_size", batch_size)
-        ours = BatchReader.sentences_per_batch, BatchReader.tokens_per_batch
+        ours = Engine.sentences_per_batch, Engine.tokens_per_batch
         rows, tokens = (batch_size, np.inf) if self._rows else ours  # Only state depends on them.
         for batch in chunks(sentences, rows, len, tokens):
             yield from self.embed_batch(batch)

@@ -83,18 +83,20 @@ class KerasLayer(keras.layers.Layer):
 
     def call(self, inputs: Any) -> tf.Tensor | Outputs:
         mix = self.elmo.mixes[0]
-        outputs = self._outputs(self._read(inputs), mix.scalars.value, mix.gamma.value)
+        outputs = self._outputs(self._run(inputs), mix.scalars.value, mix.gamma.value)
         return outputs[self.output_key] if self.output_key else outputs
 
-    def _read(self, inputs: Any) -> list[tf.Tensor]:
+    def _run(self, inputs: Any) -> list[tf.Tensor]:
         """The `[B, T]` mask as floats, then each layer's `[B, T, dim]`."""
         if not isinstance(inputs, Mapping):
             inputs = split_in_graph(tf.reshape(inputs, [-1]), self.elmo.tokenizer).to_tensor()
         bilm = self.elmo.bilm
         return [tf.cast(part, tf.float32) for part in (bilm.token_mask(inputs), *bilm(inputs))]
 
-    def _outputs(self, reading: list[tf.Tensor], scalars: tf.Tensor, gamma: tf.Tensor) -> Outputs:
-        mask, layers = reading[0][..., None], [tf.identity(layer) for layer in reading[1:]]
+    def _outputs(
+        self, activations: list[tf.Tensor], scalars: tf.Tensor, gamma: tf.Tensor
+    ) -> Outputs:
+        mask, layers = activations[0][..., None], [tf.identity(layer) for layer in activations[1:]]
         parts = layers
         if self.elmo.mixes[0].layer_norm:
             axes = None if self.elmo.mixes[0].layer_norm == "batch" else [1, 2]
@@ -152,7 +154,7 @@ class Module:
         with as_tensorflow_2():
             self._layer = KerasLayer(spec)
             scalars, gamma = self._layer.elmo.mixes[0].get_weights()
-        self._read = tf.function(self._layer._read, reduce_retracing=True, autograph=False)
+        self._run = tf.function(self._layer._run, reduce_retracing=True, autograph=False)
         with tf.name_scope(name):
             self.variables = [
                 tf.Variable(scalars, trainable, name="aggregation/weights"),
@@ -165,24 +167,24 @@ class Module:
         """Gives the output `default`, each sentence's mean vector, or `as_dict` all outputs."""
         inputs = _as_tensors(inputs, _checked("signature", signature or "default", SIGNATURES))
         if tf.compat.v1.executing_eagerly_outside_functions():
-            reading = self._read(inputs)
+            activations = self._run(inputs)
         else:
-            reading = self._read_outside_the_graph(inputs)
-        outputs = self._layer._outputs(reading, *self.variables)
+            activations = self._run_outside_the_graph(inputs)
+        outputs = self._layer._outputs(activations, *self.variables)
         return outputs if as_dict else outputs["default"]
 
-    def _read_outside_the_graph(self, inputs: Any) -> list[tf.Tensor]:
+    def _run_outside_the_graph(self, inputs: Any) -> list[tf.Tensor]:
         """A Keras 3 layer holds its weights eagerly, where no session can reach them."""
         with as_tensorflow_2():
-            traced = self._read.get_concrete_function(
+            traced = self._run.get_concrete_function(
                 _TOKENS_SPEC if isinstance(inputs, Mapping) else tf.TensorSpec(None, tf.string)
             )
 
-        def read(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        def run(*tensors: tf.Tensor) -> list[tf.Tensor]:
             return traced(tf.nest.pack_sequence_as(inputs, tensors))
 
         bilm = self._layer.elmo.bilm
-        parts = tf.py_function(read, tf.nest.flatten(inputs), [tf.float32] * (1 + bilm.num_layers))
+        parts = tf.py_function(run, tf.nest.flatten(inputs), [tf.float32] * (1 + bilm.num_layers))
         shape = inputs["tokens"].shape if isinstance(inputs, Mapping) else [None, None]
         shape = tf.TensorShape(shape).with_rank(2)
         for part, last in zip(parts, [[], *[[bilm.dim]] * bilm.num_layers], strict=True):

@@ -133,7 +133,7 @@ class _LanguageModel:
         forward, backward = (
             [best(output, *softmax) for output in outputs.numpy()[:-1]]
             for outputs, softmax in zip(
-                self._bilm.read(sentence).softmax_inputs, self._softmaxes, strict=True
+                self._bilm.run(sentence).softmax_inputs, self._softmaxes, strict=True
             )
         )
         return [

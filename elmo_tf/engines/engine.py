@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from elmo_tf.engines.prefix_tree import Schedule, plan
+from elmo_tf.engines.prefix_tree import PrefixTree, prefix_tree
 from elmo_tf.engines.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.files.streams import chunks
@@ -27,15 +27,15 @@ Matrices = list[np.ndarray]
 State = list[Matrices]  # Each direction's arrays, all with a row for each sentence.
 
 
-class Reading(NamedTuple):
-    """`bilm.Reading`, in NumPy."""
+class Activations(NamedTuple):
+    """`bilm.Activations`, in NumPy."""
 
     layers: Matrices
     softmax_inputs: tuple[np.ndarray, np.ndarray]
     state: State
 
 
-class BatchReader(abc.ABC):
+class Engine(abc.ABC):
     # Larger batches find more repeated words. These bound the memory that one takes.
     sentences_per_batch: ClassVar[int] = 512
     tokens_per_batch: ClassVar[int] = 8192
@@ -58,7 +58,7 @@ class BatchReader(abc.ABC):
 
     @abc.abstractmethod
     def run_stacks(
-        self, schedules: list[Schedule], word_vectors: Matrices, state: State | None
+        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
         """Each direction's layers, with a row for each token that it read, and its last state."""
 
@@ -86,45 +86,45 @@ class BatchReader(abc.ABC):
         """In order, with at most `rows` sentences in each, and few enough tokens."""
         return chunks(sentences, rows or self.sentences_per_batch, len, self.tokens_per_batch)
 
-    def read(
-        self, batch: list[list[str]], state: State | None = None, read_ends: bool = False
-    ) -> Reading:
-        """What `BiLM.read_plainly` gives. A word's vector needs no context, so each has one."""
+    def run(
+        self, batch: list[list[str]], state: State | None = None, with_ends: bool = False
+    ) -> Activations:
+        """What `BiLM.run_plainly` gives. A word's vector needs no context, so each has one."""
         rows = {marker: row for row, marker in enumerate(self._markers)}
         sentences = [[rows.setdefault(token, len(rows)) for token in tokens] for tokens in batch]
         self._warn_of_cut_tokens(list(rows)[len(MARKERS) :])
         vectors = self.word_cache.vectors(list(rows))
         word_vectors = [vectors[:, : self.dim // 2], vectors[:, -self.dim // 2 :]]
-        forward = [[0, *words, *[1] * read_ends] for words in sentences]
-        backward = [[1, *reversed(words), *[0] * read_ends] for words in sentences]
-        schedules = [plan(text, share_prefixes=state is None) for text in (forward, backward)]
-        (ahead, behind), state = self.run_stacks(schedules, word_vectors, state)
+        forward = [[0, *words, *[1] * with_ends] for words in sentences]
+        backward = [[1, *reversed(words), *[0] * with_ends] for words in sentences]
+        trees = [prefix_tree(text, share_prefixes=state is None) for text in (forward, backward)]
+        (ahead, behind), state = self.run_stacks(trees, word_vectors, state)
 
         # Both directions' rows have one layout: an opening marker, the tokens, perhaps a closing.
-        steps = schedules[0].steps
+        steps = trees[0].steps
         lengths = np.repeat(list(map(len, sentences)), list(map(len, forward)))
         tokens = np.flatnonzero((steps > 0) & (steps <= lengths))
         mirrored = tokens + lengths[tokens] + 1 - 2 * steps[tokens]
-        words = schedules[0].words[schedules[0].node_of_token[tokens]]
+        words = trees[0].words[trees[0].node_of_token[tokens]]
         layers = [np.hstack([half[words] for half in word_vectors])]
         layers += [np.hstack([f[tokens], b[mirrored]]) for f, b in zip(ahead, behind, strict=True)]
-        predicting = steps <= lengths if read_ends else slice(None)
-        return Reading(layers, (ahead[-1][predicting], behind[-1][predicting]), state)
+        predicting = steps <= lengths if with_ends else slice(None)
+        return Activations(layers, (ahead[-1][predicting], behind[-1][predicting]), state)
 
-    def read_on(self, batch: list[list[str]], state: State, read_ends: bool) -> Reading:
+    def run_on(self, batch: list[list[str]], state: State, with_ends: bool) -> Activations:
         """From carried state. The last batch may be short: the rows that it lacks keep theirs."""
         rows = len(batch)
-        reading = self.read(batch, [[part[:rows] for part in own] for own in state], read_ends)
+        activations = self.run(batch, [[part[:rows] for part in own] for own in state], with_ends)
         carried = [
             [np.concatenate([new, old[rows:]]) for new, old in zip(*pair, strict=True)]
-            for pair in zip(reading.state, state, strict=True)
+            for pair in zip(activations.state, state, strict=True)
         ]
-        return reading._replace(state=carried)
+        return activations._replace(state=carried)
 
     def prime(self, text: Iterable[list[str]]) -> None:
         state = [list(map(np.zeros_like, parts)) for parts in self.start_state(1)]
         for tokens in text:
-            state = self.read([tokens], state, read_ends=True).state
+            state = self.run([tokens], state, with_ends=True).state
         self.set_start_state(state)
         self.model_hash = None
 

@@ -13,7 +13,7 @@ import numpy as np
 Array = TypeVar("Array")
 
 
-class Schedule(NamedTuple, Generic[Array]):
+class PrefixTree(NamedTuple, Generic[Array]):
     words: Array  # [nodes] the word that each node reads
     parents: Array  # [nodes] the row of the step before, or of the start state, that it follows
     is_last: Array  # [nodes] whether a sentence's final state is wanted from it
@@ -22,7 +22,7 @@ class Schedule(NamedTuple, Generic[Array]):
     steps: Array  # [tokens] each one's place in its sentence
 
 
-def plan(sentences: list[list[int]], share_prefixes: bool) -> Schedule[np.ndarray]:
+def prefix_tree(sentences: list[list[int]], share_prefixes: bool) -> PrefixTree[np.ndarray]:
     """Schedules sentences of word numbers. None may be empty.
 
     With `share_prefixes` all start from row 0 of the state, and no final state is wanted. Without,
@@ -52,4 +52,4 @@ def plan(sentences: list[list[int]], share_prefixes: bool) -> Schedule[np.ndarra
     before_it = node_of_token[tokens - 1] - step_splits[steps[tokens] - 1]
     is_last = (steps == lengths[sentence_of] - 1) & (not share_prefixes)
     parents = np.where(steps[tokens] > 0, before_it, roots)
-    return Schedule(words[tokens], parents, is_last[tokens], step_splits, node_of_token, steps)
+    return PrefixTree(words[tokens], parents, is_last[tokens], step_splits, node_of_token, steps)

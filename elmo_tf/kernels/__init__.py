@@ -10,9 +10,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from elmo_tf.kernels import ragged_driver, schedule
+from elmo_tf.kernels import ragged_driver
 from elmo_tf.kernels.encoders import encode
 from elmo_tf.kernels.fusion import fused
+from elmo_tf.kernels.schedule import rounded_up, schedule_of
 from elmo_tf.layers import (
     CharCNN,
     CharLSTM,
@@ -41,14 +42,14 @@ def knows(*layers: keras.layers.Layer) -> bool:
     )
 
 
-def read(
+def run(
     encoder: keras.layers.Layer,
     stacks: Sequence[Stack],
     sentences: tf.RaggedTensor,
     state: tuple[State, State] | None,
-    read_ends: bool,
+    with_ends: bool,
 ) -> tuple[Any, ...]:
-    """The fields of `BiLM.read_plainly`'s result, for stacks that the engine knows."""
+    """The fields of `BiLM.run_plainly`'s result, for stacks that the engine knows."""
     # A word's vector does not depend on its context, so each is computed once.
     tokens, markers = sentences.values, tf.constant(markers_of(encoder))
     if tokens.dtype == tf.string:
@@ -57,15 +58,15 @@ def read(
     else:
         ids = tf.concat([token_ids(encoder, markers), token_ids(encoder, tokens)], axis=0)
         ids, word_of_token = tf.raw_ops.UniqueV2(x=ids, axis=[0])
-    word_vectors = for_directions(encoder, encode(encoder, schedule.rounded_up(ids)))
+    word_vectors = for_directions(encoder, encode(encoder, rounded_up(ids)))
     words = sentences.with_values(word_of_token[2:])
     start, end = (tf.fill([words.nrows(), 1], row) for row in (0, 1))
     halves, softmax_inputs, new_state = [], [], []
     for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
         stack, vectors = stacks[direction], word_vectors[direction]
-        plan = schedule.plan(tf.concat(text[: 2 + read_ends], axis=1), share_prefixes=not state)
-        layers, final = DRIVERS[type(stack)](stack, plan, vectors, state and state[direction])
-        nodes = plan.node_of_token[:, :-1] if read_ends else plan.node_of_token
+        schedule = schedule_of(tf.concat(text[: 2 + with_ends], axis=1), share_prefixes=not state)
+        layers, final = DRIVERS[type(stack)](stack, schedule, vectors, state and state[direction])
+        nodes = schedule.node_of_token[:, :-1] if with_ends else schedule.node_of_token
         tokens = (nodes[:, :0:-1] if direction else nodes[:, 1:]).values
         halves.append([tf.gather(vectors, words.values), *(tf.gather(h, tokens) for h in layers)])
         softmax_inputs.append(tf.gather(layers[-1], nodes.values))

@@ -73,13 +73,13 @@ def _strongest_responses(
 
 
 def _bucketed(
-    read: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+    encode_group: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     words: tf.Tensor,
     fill_id: int,
     features: int,
     dtype: str,
 ) -> tf.Tensor:
-    """Maps `[N, characters]` ids to `[N, features]` with `read(group, its longest length)`.
+    """Maps `[N, characters]` ids to `[N, features]` with `encode_group(group, its longest length)`.
 
     Words are bucketed by length, so that short ones do not pay for long ones.
     """
@@ -90,7 +90,7 @@ def _bucketed(
     def add_group(index: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
         members = order[index * WORDS_PER_GROUP : (index + 1) * WORDS_PER_GROUP]
         longest = tf.maximum(0, tf.reduce_max(tf.gather(lengths, members)))
-        return index + 1, done.write(index, read(tf.gather(words, members), longest))
+        return index + 1, done.write(index, encode_group(tf.gather(words, members), longest))
 
     done = tf.TensorArray(dtype, groups, element_shape=[None, features], infer_shape=False)
     _, done = tf.while_loop(

@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
 
 
 @on_host
-def plan(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
+def schedule_of(sentences: tf.RaggedTensor, share_prefixes: bool) -> Schedule:
     """Schedules `[sentences, (tokens)]` word numbers. No sentence may be empty.
 
     With `share_prefixes` every sentence starts from row 0 of the state, and `parents` point into

@@ -56,7 +56,7 @@ class CharCNN(CharacterEncoder):
         self.filters = tuple((width, count) for width, count in filters)
         self.activation = activation
 
-    def build_reader(self) -> None:
+    def build_features(self) -> None:
         self.kernels, self.biases = [], []
         for index, (width, count) in enumerate(self.filters):
             start = "random_uniform" if self.activation == "relu" else "lecun_normal"

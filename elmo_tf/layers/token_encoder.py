@@ -66,7 +66,7 @@ class CharacterEncoder(TokenEncoder):
         self.num_highway = num_highway
         self.max_characters = max_characters
 
-    def build_reader(self) -> None:
+    def build_features(self) -> None:
         """Adds the weights that turn a word's embedded characters into its `features`."""
         raise NotImplementedError
 
@@ -76,7 +76,7 @@ class CharacterEncoder(TokenEncoder):
             shape=(self.num_characters, self.embedding_dim),
             initializer=keras.initializers.RandomUniform(-1.0, 1.0),
         )
-        self.build_reader()
+        self.build_features()
         self.highways = [
             Highway(name=f"highway_{index}", **inherited(self)) for index in range(self.num_highway)
         ]

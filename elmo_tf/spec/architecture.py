@@ -16,12 +16,12 @@ from elmo_tf.errors import ModelError
 ENCODERS = {
     "char_cnn": "elmo_tf.spec.parts:CharCNNOptions",
     "char_lstm": "elmo_tf.spec.parts:CharLSTMOptions",
-    "manylangs_cnn": "elmo_tf.spec.parts:ManyLangsOptions",
+    "manylangs_cnn": "elmo_tf.spec.parts:ManyLangsCNNOptions",
     "word_table": "elmo_tf.spec.parts:WordTableOptions",  # As in bilm-tf, the key is left out.
 }
 STACKS = {
-    "lstm": "elmo_tf.spec.parts:LSTMOptions",
-    "transformer": "elmo_tf.spec.parts:TransformerOptions",
+    "lstm": "elmo_tf.spec.parts:LSTMStackOptions",
+    "transformer": "elmo_tf.spec.parts:TransformerStackOptions",
 }
 
 MAX_PARAMETERS = 2_000_000_000  # The original model has 94 million.

@@ -108,7 +108,7 @@ class CharCNNOptions(_CNNOptions):
             yield from _projection(self.features, size)
 
 
-class ManyLangsOptions(_CNNOptions):
+class ManyLangsCNNOptions(_CNNOptions):
     """The dictionaries themselves are too long for an options file. See `StoredModel`."""
 
     layer = "elmo_tf.layers:ManyLangsCNN"
@@ -140,7 +140,7 @@ class ManyLangsOptions(_CNNOptions):
         return facts | super().facts()
 
 
-class LSTMOptions(StackOptions):
+class LSTMStackOptions(StackOptions):
     layer = "elmo_tf.layers:LSTMStack"
 
     cell_clip: Clip = None
@@ -207,7 +207,7 @@ class WordTableOptions(EncoderOptions):
         yield Array(WORD_TABLE, (words, size), "embeddings")
 
 
-class TransformerOptions(StackOptions):
+class TransformerStackOptions(StackOptions):
     layer = "elmo_tf.layers:TransformerStack"
 
     n_heads: Size

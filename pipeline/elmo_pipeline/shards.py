@@ -30,7 +30,7 @@ from elmo_tf.readers.records import records_of
 from elmo_tf.readers.source import Place, Source
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, mean_over_tokens
 
-Sentence = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `end` and `text`.
+ShardRow = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `end` and `text`.
 
 _loaded: dict[str, SentenceEncoder] = {}  # The model of this process's latest job, by the job's id.
 _loading = threading.Lock()  # A runner's threads share it.
@@ -92,7 +92,7 @@ def cut_file(job: Job, file: InputFile, is_first: bool) -> FileReport:
     return report
 
 
-def _add_shard(shard: list[Sentence], report: FileReport, output: OutputFolder) -> None:
+def _add_shard(shard: list[ShardRow], report: FileReport, output: OutputFolder) -> None:
     content = json.dumps(shard).encode()
     name = report.file.shard_name(len(report.shards), content)
     report.shards.append(name)
@@ -103,11 +103,11 @@ def _add_shard(shard: list[Sentence], report: FileReport, output: OutputFolder) 
         report.to_embed.append(name)
 
 
-def _token_count(sentence: Sentence) -> int:
+def _token_count(sentence: ShardRow) -> int:
     return len(sentence["tokens"])
 
 
-def _good_sentences(job: Job, report: FileReport, errors: IO[bytes]) -> Iterator[Sentence]:
+def _good_sentences(job: Job, report: FileReport, errors: IO[bytes]) -> Iterator[ShardRow]:
     name, first_line = report.file.name, math.inf
 
     def record(line: int | None, error: InputError) -> None:
@@ -129,7 +129,7 @@ def _good_sentences(job: Job, report: FileReport, errors: IO[bytes]) -> Iterator
         record(None, error)
 
 
-def _sentences(source: Source, language: str | None) -> Iterator[Sentence]:
+def _sentences(source: Source, language: str | None) -> Iterator[ShardRow]:
     has_ids = source.options.id_column or source.format == "fasta"
     prefix = "" if has_ids else f"{source.name}:"
     if language is None:
@@ -142,7 +142,7 @@ def _sentences(source: Source, language: str | None) -> Iterator[Sentence]:
 
 def embed_shard(job: Job, name: str) -> tuple[int, int]:
     """Returns the numbers of rows and tokens."""
-    sentences: list[Sentence] = json.loads(storage.read_bytes(job.output.text_of(name)))
+    sentences: list[ShardRow] = json.loads(storage.read_bytes(job.output.text_of(name)))
     if not storage.exists(job.output / name):  # An earlier try of this bundle may have got so far.
         model = _model_of(job)
         columns = _columns(job, model)

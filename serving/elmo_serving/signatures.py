@@ -63,13 +63,13 @@ def clipped_lengths(
 
 
 def text_signatures(
-    read: Callable[[tf.Tensor, tf.Tensor], Outputs],
+    run: Callable[[tf.Tensor, tf.Tensor], Outputs],
     tokenizer: Tokenizer,
     max_tokens: int,
     raw_text: bool = False,
 ) -> dict[str, Any]:
     """The ways in to a function of `tokens` and `sequence_len`."""
-    from_tokens = _traced(_TOKENS, _SEQUENCE_LEN)(read)
+    from_tokens = _traced(_TOKENS, _SEQUENCE_LEN)(run)
 
     def dense(rows: tf.RaggedTensor) -> tf.Tensor:
         return rows[:, :max_tokens].to_tensor()
@@ -99,7 +99,7 @@ def build_graph(
     """Returns the object to save and its signatures. They reach the layers by closure."""
 
     @_traced(_TOKENS, _SEQUENCE_LEN)
-    def read(tokens: tf.Tensor, sequence_len: tf.Tensor) -> tuple[list, tf.Tensor, Outputs]:
+    def run(tokens: tf.Tensor, sequence_len: tf.Tensor) -> tuple[list, tf.Tensor, Outputs]:
         """Each layer's `[all tokens, dim]`, their `[B, T]` mask, and how much was read."""
         lengths, width, truncated = clipped_lengths(tokens, sequence_len, max_tokens)
         # By length, not by value: TF-Serving's batcher pads with the request's first token.
@@ -107,11 +107,11 @@ def build_graph(
         sentences = tf.RaggedTensor.from_row_lengths(
             tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
         )
-        layers = [tf.stop_gradient(layer) for layer in bilm.read(sentences).layers]
+        layers = [tf.stop_gradient(layer) for layer in bilm.run(sentences).layers]
         return layers, mask, {"sequence_len": lengths, "truncated": truncated}
 
     def every_output(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
-        layers, mask, outputs = read(tokens, sequence_len)
+        layers, mask, outputs = run(tokens, sequence_len)
         if mix.layer_norm:  # It works within each sentence, so it needs them in rows.
             mixed = mix([padded(layer, mask) for layer in layers], mask=mask)
         else:
@@ -128,7 +128,7 @@ def build_graph(
 
     @_traced(_TOKENS, _SEQUENCE_LEN)
     def average(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
-        layers, mask, outputs = read(tokens, sequence_len)
+        layers, mask, outputs = run(tokens, sequence_len)
         return {AVERAGE: padded(tf.add_n(layers) / len(layers), mask), **outputs}
 
     signatures = text_signatures(every_output, tokenizer, max_tokens, raw_text)

@@ -15,7 +15,7 @@ from elmo_tasks.splits import Splits
 from elmo_tasks.task_model import Featurizer, TaskModel
 from elmo_tasks.words import repeated_words
 from elmo_tf.embedder import Embedder
-from elmo_tf.engines.tensorflow.engine import TensorFlowReader
+from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 from elmo_tf.loaders.word_vectors import WordVectors
 from elmo_tf.spec.stored_model import StoredModel
 
@@ -48,8 +48,8 @@ def untrained(
     )
     keras.utils.set_random_seed(settings.seed)
     embedder = Embedder(bilm) if bilm else None
-    reader = cast(TensorFlowReader, embedder._start()) if embedder else None
-    model = new_model(settings, lexicon, reader.bilm if reader else None)
+    engine = cast(TensorFlowEngine, embedder._start()) if embedder else None
+    model = new_model(settings, lexicon, engine.bilm if engine else None)
     if words:
         model.encoder.pretrained.assign(np.pad(matrix, [(1, 0), (0, 0)]))
     return model, embedder

@@ -143,7 +143,7 @@ def test_varying_shapes_neither_retrace_nor_leak(standard):
 
     warm = memory_after(500)
     assert memory_after(1500) - warm < 40 * 2**20
-    assert standard._reader._graph.cache_info().misses == 1
+    assert standard._engine._graph.cache_info().misses == 1
 
 
 def test_models_and_threads_are_independent(standard):

@@ -167,8 +167,8 @@ def test_own_code_inside_a_stock_layer_is_not_lost(tmp_path):
             self.lstms = [Silent(6, 4)]
 
     class Zeros(elmo_tf.BiLM):
-        def read_plainly(self, *arguments):
-            reading = super().read_plainly(*arguments)
+        def run_plainly(self, *arguments):
+            reading = super().run_plainly(*arguments)
             return reading._replace(layers=[0 * layer for layer in reading.layers])
 
     elmo = elmo_tf.load(elmo_of(WithSilent))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_tf.engines.tensorflow.engine import TensorFlowReader, tensorflow_reader
+from elmo_tf.engines.tensorflow.engine import TensorFlowEngine, tensorflow_engine
 from elmo_tf.errors import ElmoWarning
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.handles import open_model
@@ -33,7 +33,7 @@ class KeptModel:
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
-        self._reader: TensorFlowReader | None = None
+        self._engine: TensorFlowEngine | None = None
         self.best: Best | None = None
         self._zero_start = {
             array.name: np.zeros(array.shape, np.float32)
@@ -79,34 +79,34 @@ class KeptModel:
 
     def _primed_start(self, model: StoredModel) -> Arrays:
         """A run that carries state never sees zeros. This is the mean state between sentences."""
-        reader, corpus = self._reader_of(model), self._plan.corpus
-        state = reader.start_state(_PRIMING_ROWS)
+        engine, corpus = self._engine_of(model), self._plan.corpus
+        state = engine.start_state(_PRIMING_ROWS)
         spread = np.linspace(0, corpus.sentences - 1, _PRIMING_SENTENCES_A_ROW * _PRIMING_ROWS)
         with (
             corpus.reader() as read,
             warnings.catch_warnings(action="ignore", category=ElmoWarning),
         ):
             for numbers in spread.astype(int).reshape(-1, _PRIMING_ROWS).tolist():
-                state = reader.read([read(n)[-_PRIMING_TOKENS:] for n in numbers], state).state
-        reader.set_start_state([[part.mean(0, keepdims=True) for part in own] for own in state])
-        slots = named_variables(reader.bilm)
+                state = engine.run([read(n)[-_PRIMING_TOKENS:] for n in numbers], state).state
+        engine.set_start_state([[part.mean(0, keepdims=True) for part in own] for own in state])
+        slots = named_variables(engine.bilm)
         return arrays_of({name: slots[name] for name in self._zero_start})
 
     def _perplexity(self, model: StoredModel) -> float:
         """The paper's, in which <UNK> is a word."""
-        reader = self._reader_of(model)
-        softmax = reader.softmax_class(*softmax_of(model))
+        engine = self._engine_of(model)
+        softmax = engine.softmax_class(*softmax_of(model))
         with warnings.catch_warnings(action="ignore", category=ElmoWarning):
             return total_score(
                 score
-                for batch in reader.batches(self._plan.dev, None)
+                for batch in engine.batches(self._plan.dev, None)
                 for score in softmax.scores(
-                    batch, reader.read(batch).softmax_inputs, closed_vocabulary=True
+                    batch, engine.run(batch).softmax_inputs, closed_vocabulary=True
                 )
             ).perplexity
 
-    def _reader_of(self, model: StoredModel) -> TensorFlowReader:
-        reader = self._reader = self._reader or tensorflow_reader(model, "float32")
-        assign_arrays(named_variables(reader.bilm), self._zero_start | model.arrays)
-        vars(reader).pop("word_cache", None)  # Its vectors are of the weights before.
-        return reader
+    def _engine_of(self, model: StoredModel) -> TensorFlowEngine:
+        engine = self._engine = self._engine or tensorflow_engine(model, "float32")
+        assign_arrays(named_variables(engine.bilm), self._zero_start | model.arrays)
+        vars(engine).pop("word_cache", None)  # Its vectors are of the weights before.
+        return engine

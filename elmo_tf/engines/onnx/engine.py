@@ -12,16 +12,16 @@ import onnxruntime
 from onnxruntime import InferenceSession as Session
 
 from elmo_tf.engines.cores import usable_cores
-from elmo_tf.engines.engine import BatchReader, Matrices, State
+from elmo_tf.engines.engine import Engine, Matrices, State
 from elmo_tf.engines.onnx.encoders import encode, word_ids
 from elmo_tf.engines.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph, Value
 from elmo_tf.engines.onnx.products import PRODUCTS
 from elmo_tf.engines.onnx.stacks import run_stack, start_names, start_state
-from elmo_tf.engines.prefix_tree import Schedule
+from elmo_tf.engines.prefix_tree import PrefixTree
 from elmo_tf.spec.stored_model import StoredModel
 
 
-class OnnxReader(BatchReader):
+class OnnxEngine(Engine):
     sentences_per_batch, tokens_per_batch = 256, 4096  # Twice that gains 2% for 150 MB.
 
     def __init__(self, model: StoredModel, precision: str) -> None:
@@ -56,18 +56,18 @@ class OnnxReader(BatchReader):
         return np.hstack(self._sessions()[2].run(None, {"ids": word_ids(self.model, words)}))
 
     def run_stacks(
-        self, schedules: list[Schedule], word_vectors: Matrices, state: State | None
+        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
         sessions, starts = self._sessions(), state or self.start_state(1)
         depth = self.model.architecture.stack.n_layers
 
         def run(direction: int) -> tuple[Matrices, Matrices]:
-            schedule = schedules[direction]
-            inputs = schedule._asdict() | {"word_vectors": word_vectors[direction]}
+            tree = trees[direction]
+            inputs = tree._asdict() | {"word_vectors": word_vectors[direction]}
             inputs |= {f"state{k}": part for k, part in enumerate(starts[direction])}
             outputs = sessions[direction].run(None, inputs)
             # Final states come in the order of their nodes.
-            lasts = schedule.node_of_token[schedule.is_last[schedule.node_of_token]]
+            lasts = tree.node_of_token[tree.is_last[tree.node_of_token]]
             return outputs[:depth], [part[lasts.argsort().argsort()] for part in outputs[depth:]]
 
         # On one core, taking turns would only empty the cache. A pool refuses work once the main
@@ -99,13 +99,13 @@ class OnnxReader(BatchReader):
 
     def _stack_session(self, direction: int, threads: int) -> Session:
         graph = Graph()
-        schedule = Schedule(
-            *(graph.input(n, BOOL if n == "is_last" else INT64, [None]) for n in Schedule._fields)
+        tree = PrefixTree(
+            *(graph.input(n, BOOL if n == "is_last" else INT64, [None]) for n in PrefixTree._fields)
         )
         vectors = graph.input("word_vectors", FLOAT, [None, None])
         parts = len(start_state(self.model, direction))
         state = [graph.input(f"state{k}", FLOAT, [None, None]) for k in range(parts)]
-        layers, final = run_stack(self.model, direction, schedule, vectors, state, self._products)
+        layers, final = run_stack(self.model, direction, tree, vectors, state, self._products)
         return new_session(graph, layers + final, threads)
 
 

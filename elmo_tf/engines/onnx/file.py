@@ -10,7 +10,7 @@ from elmo_tf.engines.onnx.encoders import encode
 from elmo_tf.engines.onnx.graph import FLOAT, INT32, INT64, Graph, Shape, Value, Values
 from elmo_tf.engines.onnx.products import PRODUCTS
 from elmo_tf.engines.onnx.stacks import run_stack, start_state
-from elmo_tf.engines.prefix_tree import Schedule
+from elmo_tf.engines.prefix_tree import PrefixTree
 from elmo_tf.errors import ModelError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.scoring import softmax
@@ -85,15 +85,15 @@ def _layers(model: StoredModel, ids: Value, is_token: Value, precision: str) -> 
             return (column(lengths) + 1 - at) if reverse else at
 
         read = g.Where(steps > 0, firsts + reading_order(steps, lengths) - 1, direction)
-        schedule = _schedule(word_of, read, steps < column(lengths + 1))
+        tree = _schedule(word_of, read, steps < column(lengths + 1))
         state = list(map(g.constant, start_state(model, direction)))
-        layers, _ = run_stack(model, direction, schedule, own, state, products)
+        layers, _ = run_stack(model, direction, tree, own, state, products)
         rows = (column(g.splits(lengths + 1)[:-2]) + reading_order(places, lengths[:-1])) * present
         halves.append([own[word_of[firsts[:-1] + places - 1]], *(layer[rows] for layer in layers)])
     return [g.Concat(*pair, axis=2) for pair in zip(*halves, strict=True)]
 
 
-def _schedule(word_of: Value, read: Value, is_running: Value) -> Schedule[Value]:
+def _schedule(word_of: Value, read: Value, is_running: Value) -> PrefixTree[Value]:
     """A node for each token. At step t, sentence b reads `word_of[read[b, t]]` if it is running."""
     g = read.graph
     is_running_at = g.Transpose(is_running)  # [T, B]
@@ -105,7 +105,7 @@ def _schedule(word_of: Value, read: Value, is_running: Value) -> Schedule[Value]
         return g.Compress(values, g.Reshape(is_wanted, [-1]))
 
     words = word_of[where(is_running_at, g.Transpose(read))]
-    return Schedule(
+    return PrefixTree(
         words=words,
         parents=where(is_running_at, g.Concat(rows[:1] * 0, rows[:-1], axis=0)),
         is_last=words < 0,

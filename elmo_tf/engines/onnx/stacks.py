@@ -1,12 +1,12 @@
-"""One direction's stack, run through a schedule. Its layers have a row for each token read."""
+"""One direction's stack, run through a tree. Its layers have a row for each token read."""
 
 import numpy as np
 
 from elmo_tf.engines.onnx.graph import Value, Values
 from elmo_tf.engines.onnx.products import Products, float32_products
-from elmo_tf.engines.prefix_tree import Schedule
+from elmo_tf.engines.prefix_tree import PrefixTree
 from elmo_tf.spec.architecture import START_STATE
-from elmo_tf.spec.parts import LSTMOptions, TransformerOptions, lstm_prefix
+from elmo_tf.spec.parts import LSTMStackOptions, TransformerStackOptions, lstm_prefix
 from elmo_tf.spec.stored_model import StoredModel
 
 # Enough for the products to run at full speed, few enough to bound their memory.
@@ -23,7 +23,7 @@ def start_names(direction: int) -> list[str]:
 def start_state(model: StoredModel, direction: int) -> list[np.ndarray]:
     """Each LSTM's cell and output in turn, with one row. A transformer has no state."""
     options = model.architecture.stack
-    if not isinstance(options, LSTMOptions):
+    if not isinstance(options, LSTMStackOptions):
         return []
     stored = [
         model.arrays.get(name, np.zeros((options.n_layers, size), np.float32))
@@ -37,33 +37,33 @@ def start_state(model: StoredModel, direction: int) -> list[np.ndarray]:
 def run_stack(
     model: StoredModel,
     direction: int,
-    schedule: Schedule[Value],
+    tree: PrefixTree[Value],
     word_vectors: Value,
     state: Values,
     products: Products,
 ) -> tuple[Values, Values]:
-    """The layers, and the state in which sentences end, in the order of `schedule.is_last`."""
+    """The layers, and the state in which sentences end, in the order of `tree.is_last`."""
     options = model.architecture.stack
-    if isinstance(options, TransformerOptions):
-        inputs = word_vectors[schedule.words[schedule.node_of_token]]
-        return _transformer(model, options, direction, schedule, inputs, products), []
-    assert isinstance(options, LSTMOptions)
+    if isinstance(options, TransformerStackOptions):
+        inputs = word_vectors[tree.words[tree.node_of_token]]
+        return _transformer(model, options, direction, tree, inputs, products), []
+    assert isinstance(options, LSTMStackOptions)
     inputs, layers, final = word_vectors, [], []
     for k in range(options.n_layers):
         start = state[2 * k : 2 * k + 2]
-        outputs, cells = _lstm(model, options, direction, k, schedule, inputs, start, products)
-        final += [cells, inputs.graph.Compress(outputs, schedule.is_last, axis=0)]
+        outputs, cells = _lstm(model, options, direction, k, tree, inputs, start, products)
+        final += [cells, inputs.graph.Compress(outputs, tree.is_last, axis=0)]
         inputs = outputs + inputs if options.use_skip_connections and k > 0 else outputs
-        layers.append(inputs[schedule.node_of_token])
+        layers.append(inputs[tree.node_of_token])
     return layers, final
 
 
 def _lstm(
     model: StoredModel,
-    options: LSTMOptions,
+    options: LSTMStackOptions,
     direction: int,
     layer: int,
-    schedule: Schedule[Value],
+    tree: PrefixTree[Value],
     inputs: Value,
     start: Values,
     products: Products,
@@ -80,11 +80,11 @@ def _lstm(
         return g.Clip(x, -limit, limit) if limit else x
 
     def run_chunk(steps: slice, state: Values) -> tuple[Values, Values]:
-        splits = schedule.step_splits[steps.start : steps.stop + 1]
+        splits = tree.step_splits[steps.start : steps.stop + 1]
         nodes = slice(splits[:1], splits[-1:])
-        parents, is_last = schedule.parents[nodes], schedule.is_last[nodes]
+        parents, is_last = tree.parents[nodes], tree.is_last[nodes]
         if layer == 0:  # The input product depends on the word alone: once for each is enough.
-            words, _, word_of_node = g.Unique(schedule.words[nodes], outputs=3)
+            words, _, word_of_node = g.Unique(tree.words[nodes], outputs=3)
         from_x = products(inputs[words if layer == 0 else nodes], input_terms)
 
         def step(own: slice, state: Values) -> tuple[Values, Values]:
@@ -100,7 +100,7 @@ def _lstm(
 
         return g.loop(splits - nodes.start, step, state)
 
-    firsts = schedule.step_splits[:-1]
+    firsts = tree.step_splits[:-1]
     chunks = firsts // (WORD_NODES_PER_CHUNK if layer == 0 else NODES_PER_CHUNK)
     chunk_splits = g.Concat(g.Unique(chunks, outputs=2)[1], firsts.length(), axis=0)
     return g.loop(chunk_splits, run_chunk, start)[0]
@@ -108,9 +108,9 @@ def _lstm(
 
 def _transformer(
     model: StoredModel,
-    options: TransformerOptions,
+    options: TransformerStackOptions,
     direction: int,
-    schedule: Schedule[Value],
+    tree: PrefixTree[Value],
     x: Value,
     products: Products,
 ) -> Values:
@@ -127,8 +127,8 @@ def _transformer(
         return products(x, [(array(f"{block}/W_{name}"), array(f"{block}/b_{name}"))])[0]
 
     # Queries go in spans of at most a window, counted from the start of their own sentence.
-    tokens, is_late = g.arange(0, x.length()), schedule.steps > 0
-    is_first = g.Equal(g.Mod(schedule.steps, window), 0)
+    tokens, is_late = g.arange(0, x.length()), tree.steps > 0
+    is_first = g.Equal(g.Mod(tree.steps, window), 0)
     spans = g.Concat(g.Compress(tokens, is_first, axis=0), x.length(), axis=0)
     first_key = g.Where(is_late, tokens - (window - 1), tokens)
 

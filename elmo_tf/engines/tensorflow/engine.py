@@ -11,12 +11,11 @@ import tensorflow as tf
 from elmo_tf import kernels
 from elmo_tf.bilm import BiLM
 from elmo_tf.elmo import Elmo
-from elmo_tf.engines.engine import BatchReader, Matrices, Reading, State, not_recurrent
-from elmo_tf.engines.prefix_tree import Schedule
+from elmo_tf.engines.engine import Activations, Engine, Matrices, State, not_recurrent
+from elmo_tf.engines.prefix_tree import PrefixTree
 from elmo_tf.engines.tensorflow.bfloat16 import round_products
 from elmo_tf.kernels.encoders import encode
-from elmo_tf.kernels.schedule import ROW_COUNTS, rounded_up
-from elmo_tf.kernels.schedule import Schedule as GraphSchedule
+from elmo_tf.kernels.schedule import ROW_COUNTS, Schedule, rounded_up
 from elmo_tf.layers.stack import require_state
 from elmo_tf.layers.token_encoder import token_ids
 from elmo_tf.loaders.keras_file import stored_model_of
@@ -29,12 +28,12 @@ _INDICES = tf.TensorSpec([None], tf.int32)
 _STRINGS = tf.TensorSpec([None], tf.string)
 
 
-def tensorflow_reader(model: StoredModel | Elmo, precision: str) -> "TensorFlowReader":
+def tensorflow_engine(model: StoredModel | Elmo, precision: str) -> "TensorFlowEngine":
     if isinstance(model, Elmo):
-        return PlainReader(model, model.bilm, precision)
+        return PlainEngine(model, model.bilm, precision)
     bilm = build_bilm(model, precision)
     is_known = kernels.knows(bilm.token_encoder, *bilm.stacks)
-    return (TensorFlowReader if is_known else PlainReader)(model, bilm, precision)
+    return (TensorFlowEngine if is_known else PlainEngine)(model, bilm, precision)
 
 
 class _DeviceSoftmax(Softmax):
@@ -55,7 +54,7 @@ class _DeviceSoftmax(Softmax):
         return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
 
 
-class TensorFlowReader(BatchReader):
+class TensorFlowEngine(Engine):
     softmax_class = _DeviceSoftmax
 
     def __init__(self, model: StoredModel | Elmo, bilm: BiLM, precision: str) -> None:
@@ -110,9 +109,9 @@ class TensorFlowReader(BatchReader):
         return _traced(vectors, _STRINGS)
 
     def run_stacks(
-        self, schedules: list[Schedule], word_vectors: Matrices, state: State | None
+        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
-        indices = [_rounded_indices(schedule, state is not None) for schedule in schedules]
+        indices = [_rounded_indices(tree, state is not None) for tree in trees]
         inputs = tf.nest.map_structure(tf.constant, (indices, word_vectors, state or []))
         layers, final = self._graph(state is not None)(*inputs)
         return _in_numpy(layers), _in_numpy(final)
@@ -125,7 +124,7 @@ class TensorFlowReader(BatchReader):
                 tokens = tf.RaggedTensor.from_row_splits(node_of_token, splits, validate=False)
                 of_nodes, last = kernels.DRIVERS[type(stack)](
                     stack,
-                    GraphSchedule(words, parents, step_splits, tokens),
+                    Schedule(words, parents, step_splits, tokens),
                     word_vectors[direction],
                     self._nested(state)[direction] if state else None,
                 )
@@ -147,47 +146,47 @@ class TensorFlowReader(BatchReader):
         )
 
 
-class PlainReader(TensorFlowReader):
+class PlainEngine(TensorFlowEngine):
     """For parts that the engine does not know, or weights that may change: it caches no words."""
 
     sentences_per_batch, tokens_per_batch = 32, 1024  # A batch may be padded.
 
-    def read(
-        self, batch: list[list[str]], state: State | None = None, read_ends: bool = False
-    ) -> Reading:
+    def run(
+        self, batch: list[list[str]], state: State | None = None, with_ends: bool = False
+    ) -> Activations:
         tokens = [token for sentence in batch for token in sentence]
         self._warn_of_cut_tokens(set(tokens))
-        layers, softmax_inputs, final = self._graph(state is not None, read_ends)(
+        layers, softmax_inputs, final = self._graph(state is not None, with_ends)(
             tf.constant([token.encode() for token in tokens], tf.string),
             tf.constant([len(sentence) for sentence in batch], tf.int64),
             tf.nest.map_structure(tf.constant, state or []),
         )
         layers, (forward, backward) = _in_numpy([layers, softmax_inputs])
-        return Reading(layers, (forward, backward), _in_numpy(final) if state else [])
+        return Activations(layers, (forward, backward), _in_numpy(final) if state else [])
 
-    def _trace(self, with_state: bool, read_ends: bool = False) -> Any:
-        def read(tokens: tf.Tensor, lengths: tf.Tensor, state: list) -> tuple:
+    def _trace(self, with_state: bool, with_ends: bool = False) -> Any:
+        def run(tokens: tf.Tensor, lengths: tf.Tensor, state: list) -> tuple:
             sentences = tf.RaggedTensor.from_row_lengths(tokens, lengths, validate=False)
-            return self.bilm.read(sentences, self._nested(state) if state else None, read_ends)
+            return self.bilm.run(sentences, self._nested(state) if state else None, with_ends)
 
         lengths = tf.TensorSpec([None], tf.int64)
-        return _traced(read, _STRINGS, lengths, self._state_specs(with_state))
+        return _traced(run, _STRINGS, lengths, self._state_specs(with_state))
 
 
-def _rounded_indices(schedule: Schedule, keep_rows: bool) -> Matrices:
-    """A `GraphSchedule`'s arrays: each step's nodes are `rounded_up` with copies of its last."""
-    counts = np.diff(schedule.step_splits)
+def _rounded_indices(tree: PrefixTree, keep_rows: bool) -> Matrices:
+    """A `Schedule`'s arrays: each step's nodes are `rounded_up` with copies of its last."""
+    counts = np.diff(tree.step_splits)
     rounded = ROW_COUNTS[np.searchsorted(ROW_COUNTS, counts)]
     splits = np.concatenate([[0], np.cumsum(rounded)])
-    shifts = splits[:-1] - schedule.step_splits[:-1]
-    lasts = np.repeat(schedule.step_splits[1:] - 1, rounded)
+    shifts = splits[:-1] - tree.step_splits[:-1]
+    lasts = np.repeat(tree.step_splits[1:] - 1, rounded)
     nodes = np.minimum(np.arange(splits[-1]) - np.repeat(shifts, rounded), lasts)
-    parents, is_first = schedule.parents.copy(), schedule.steps == 0
+    parents, is_first = tree.parents.copy(), tree.steps == 0
     if keep_rows:  # The driver then wants the numbers of the sentences.
-        parents[schedule.node_of_token] = np.cumsum(is_first) - 1
-    node_of_token = schedule.node_of_token + shifts[schedule.steps]
+        parents[tree.node_of_token] = np.cumsum(is_first) - 1
+    node_of_token = tree.node_of_token + shifts[tree.steps]
     sentence_splits = np.flatnonzero([*is_first, True])
-    arrays = schedule.words[nodes], parents[nodes], splits, node_of_token, sentence_splits
+    arrays = tree.words[nodes], parents[nodes], splits, node_of_token, sentence_splits
     return [array.astype(np.int32) for array in arrays]
 
 

@@ -34,7 +34,7 @@ class CharLSTM(CharacterEncoder):
         )
         self.units = units
 
-    def build_reader(self) -> None:
+    def build_features(self) -> None:
         self.lstms = [
             ProjectedLSTM(self.units, name=name, **inherited(self))
             for name in ("forward", "backward")

@@ -138,7 +138,7 @@ def _prove(
 
     with as_tensorflow_2(), tf.device("CPU"):  # A GPU may round its products.
         tokens = tf.strings.split(PROOF_SENTENCES)
-        layers = build_bilm(model, "float32").read_plainly(tokens).layers
+        layers = build_bilm(model, "float32").run_plainly(tokens).layers
         ours = {f"lstm_outputs{k}": layer for k, layer in enumerate(layers) if k}
         ours["word_emb"] = layers[0][:, : model.architecture.stack.projection_dim]
         ours["elmo"] = mix_layers(layers, *(model.arrays[name] for name in MIX))

@@ -11,7 +11,7 @@ from elmo_tf.readers.conll.rows import conll_cells
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.source import Line, Row, Source, check_length, format_of
 
-Sentence = list[Row]
+WordRows = list[Row]
 
 _DOCUMENT, _PART, _NUMBER, _WORD = range(4)
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
@@ -25,14 +25,14 @@ def is_conll2012(source: Source) -> bool:
     return bool(_BOUNDARY.match(source.first_text())) or "gold_conll" in source.name
 
 
-def read_documents(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, list[Sentence]]]:
+def read_documents(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, list[WordRows]]]:
     """The name and the sentences of each part of a document, in a file or a folder."""
     for file in _files(Path(path)) if Path(path).is_dir() else [path]:
         yield from documents_of(Source(file, options))
 
 
-def documents_of(source: Source) -> Iterator[tuple[str, list[Sentence]]]:
-    document: list[Sentence] = []
+def documents_of(source: Source) -> Iterator[tuple[str, list[WordRows]]]:
+    document: list[WordRows] = []
     for sentence in _sentences(source.lines):
         if document and (not sentence or _name(sentence) != _name(document[0])):
             yield _name(document[0]), document
@@ -48,7 +48,7 @@ def unescape(word: str) -> str:
     return word.replace("\\/", "/").replace("\\*", "*")
 
 
-def words(sentence: Sentence) -> list[str]:
+def words(sentence: WordRows) -> list[str]:
     """In transcribed speech, OntoNotes puts a slash before a sentence's last mark."""
     forms = (cells[_WORD] for _, cells in sentence)
     return [form[1:] if form in ("/.", "/?", "/-") else unescape(form) for form in forms]
@@ -66,14 +66,14 @@ def _files(folder: Path) -> list[Path]:
     return [file for file in files if "gold_conll" in file.name] or files
 
 
-def _name(sentence: Sentence) -> str:
+def _name(sentence: WordRows) -> str:
     cells = sentence[0][1]
     return f"{cells[_DOCUMENT]}_{cells[_PART]}"
 
 
-def _sentences(lines: Iterator[Line]) -> Iterator[Sentence]:
+def _sentences(lines: Iterator[Line]) -> Iterator[WordRows]:
     """An empty sentence follows the last of a document."""
-    sentence: Sentence = []
+    sentence: WordRows = []
     unended = None
     for place, text in lines:
         boundary = _BOUNDARY.match(text)
@@ -97,7 +97,7 @@ def _sentences(lines: Iterator[Line]) -> Iterator[Sentence]:
     yield from [sentence, []]
 
 
-def _checked(sentence: Sentence) -> Sentence:
+def _checked(sentence: WordRows) -> WordRows:
     widest = max(len(cells) for _, cells in sentence)
     for _, cells in sentence:
         if len(cells) == widest - 1 and cells[-1] == "_":  # LitBank leaves the last cell empty.

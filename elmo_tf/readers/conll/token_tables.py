@@ -28,7 +28,7 @@ _MORE_THAN_A_TOKEN = re.compile(r" |.(###|[/_|])[A-Z][A-Z$-]{0,9}$")  # A phrase
 _SENTENCE_NUMBER = re.compile(r"(?i)sent(ence)?[ _.-]?(#|id|idx|index|no|nr|num|number)?")
 
 
-class Sentence(NamedTuple):
+class TokenRows(NamedTuple):
     rows: list[Row]  # Of its words.
     comments: list[str]
 
@@ -36,16 +36,16 @@ class Sentence(NamedTuple):
 class TokenTable(NamedTuple):
     names: list[str]  # The file's own, or else those that its layout implies.
     has_header: bool
-    sentences: Iterator[Sentence]
+    sentences: Iterator[TokenRows]
     token: int  # The position of the tokens' column.
 
-    def tokens(self, sentence: Sentence) -> list[str]:
+    def tokens(self, sentence: TokenRows) -> list[str]:
         for place, cells in sentence.rows:
             if not cells[self.token]:
                 raise InputError(f"{place}: the token is empty. Fill it in, or remove the row.")
         return [cells[self.token] for _, cells in sentence.rows]
 
-    def id_of(self, sentence: Sentence, name: str) -> str | None:
+    def id_of(self, sentence: TokenRows, name: str) -> str | None:
         """From a comment such as `# sent_id = 7`, or a column that has one value in a sentence."""
         for comment in sentence.comments:
             key, value = conllu.parser.parse_pair_value(comment.strip()[1:])
@@ -167,8 +167,8 @@ def _ended_at_each_change(rows: Iterable[Row | str], position: int) -> Iterator[
         yield row
 
 
-def _sentences(rows: Iterable[Row | str], numbered: bool) -> Iterator[Sentence]:
-    sentence = Sentence([], [])
+def _sentences(rows: Iterable[Row | str], numbered: bool) -> Iterator[TokenRows]:
+    sentence = TokenRows([], [])
     for row in itertools.chain(rows, [None]):
         if isinstance(row, str):
             sentence.comments.append(row)
@@ -178,7 +178,7 @@ def _sentences(rows: Iterable[Row | str], numbered: bool) -> Iterator[Sentence]:
                 check_length(len(sentence.rows), sentence.rows[0].place)
         elif sentence.rows:
             yield sentence
-            sentence = Sentence([], [])
+            sentence = TokenRows([], [])
 
 
 def _is_next_word(row: Row, words: list[Row]) -> bool:

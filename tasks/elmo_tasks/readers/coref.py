@@ -9,7 +9,7 @@ from elmo_tasks.examples import Document, Span
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath, display_name
 from elmo_tf.readers.conll.conll2012 import (
-    Sentence,
+    WordRows,
     documents_of,
     is_conll2012,
     read_documents,
@@ -66,7 +66,7 @@ def _document(name: str, lines: list[Line], options: ReadOptions) -> Document:
     return Document(name, sentences)
 
 
-def _clusters(sentences: list[Sentence]) -> list[list[Span]]:
+def _clusters(sentences: list[WordRows]) -> list[list[Span]]:
     """In the order of the text. A span that is marked twice stays in its first cluster."""
     rows = [row for sentence in sentences for row in sentence]
     check_length(len(rows), rows[0][0])

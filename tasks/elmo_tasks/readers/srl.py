@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from elmo_tasks.examples import Propositions
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.lines import FilePath, display_name
-from elmo_tf.readers.conll.conll2012 import Sentence, read_documents, words
+from elmo_tf.readers.conll.conll2012 import WordRows, read_documents, words
 from elmo_tf.readers.json_values import checked
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import records_of
@@ -40,7 +40,7 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Propos
     return ((row.key, _requested(row, options)) for row in read_columns(source, [text, predicates]))
 
 
-def _roles(sentence: Sentence) -> dict[int, list[str]]:
+def _roles(sentence: WordRows) -> dict[int, list[str]]:
     place, cells = sentence[0]
     if len(cells) > _FIRST_PREDICATE_COLUMN and any("*" in row[-1] for _, row in sentence):
         raise InputError(f"{place}: the last column must be coreference. Add one that holds '-'.")
@@ -56,7 +56,7 @@ def _roles(sentence: Sentence) -> dict[int, list[str]]:
     return roles
 
 
-def _tags(sentence: Sentence, column: int) -> list[str]:
+def _tags(sentence: WordRows, column: int) -> list[str]:
     """IOB2 from brackets. Where they nest, the inner span wins and the outer one continues."""
     tags: list[str] = []
     unclosed: list[tuple[str, Place]] = []  # Each open span's label and place.

@@ -12,7 +12,7 @@ from elmo_tasks.readers.span_tags import marks_spans, to_iob2
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath
 from elmo_tf.readers.conll.conll2012 import is_conll2012
-from elmo_tf.readers.conll.token_tables import Sentence, TokenTable, read_token_table
+from elmo_tf.readers.conll.token_tables import TokenRows, TokenTable, read_token_table
 from elmo_tf.readers.json_values import checked
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import read_records
@@ -88,7 +88,7 @@ def _from_columns(source: Source) -> Sentences:
     return [(table.tokens(sentence), own) for sentence, own in zip(sentences, tags, strict=True)]
 
 
-def _tags(table: TokenTable, sentences: list[Sentence], chosen: str | None) -> list[list[Line]]:
+def _tags(table: TokenTable, sentences: list[TokenRows], chosen: str | None) -> list[list[Line]]:
     """`misc:NER` chooses the value of `NER=...` in the column `misc`."""
     column, key = Column(TAG_NAMES, "--label-column", chosen), ""
     if chosen and ":" in chosen and not column.candidates(table.names):
@@ -139,7 +139,7 @@ def _check_are_plain(counts: Counter[str], source: Source) -> None:
     )
 
 
-def _refuse_spans_elsewhere(sentences: list[Sentence]) -> None:
+def _refuse_spans_elsewhere(sentences: list[TokenRows]) -> None:
     """Nothing else would show that words or remarks were being learnt as tags."""
     sample = [row.cells for sentence in sentences[:200] for row in sentence.rows]
     for number, column in enumerate(zip(*sample, strict=True), 1):

@@ -84,7 +84,7 @@ def test_a_sentence_depends_on_neither_its_batch_nor_the_cores(precision, cores,
     monkeypatch.setattr(reader, "usable_cores", lambda: cores)
     elmo = elmo_tf.load(STANDARD, precision, engine="onnx")
     assert_close([elmo.embed([tokens], "all")[0] for tokens in batch], expected)
-    threads = [s.get_session_options().intra_op_num_threads for s in elmo._reader._sessions()]
+    threads = [s.get_session_options().intra_op_num_threads for s in elmo._engine._sessions()]
     assert threads == {1: [1, 1, 1], 5: [3, 2, 5]}[cores]
 
 

@@ -40,7 +40,7 @@ def words_and_transformers():
 @pytest.mark.parametrize("folder", ARCHITECTURES, ids=lambda path: path.name)
 def test_the_plain_path_gives_bilm_tfs_vectors(folder):
     sentences, expected = recorded(folder)
-    reading = build_bilm(open_model(folder)).read_plainly(tf.ragged.constant(sentences))
+    reading = build_bilm(open_model(folder)).run_plainly(tf.ragged.constant(sentences))
     assert_close(np.stack(reading.layers), np.concatenate(expected, axis=1))
 
 
@@ -50,9 +50,9 @@ def test_vectors_and_gradients(make):
     bilm, results = make(), []
     bilm.build()
     assert kernels.knows(bilm.token_encoder, *bilm.stacks)
-    for read in (bilm.read_plainly, bilm.read):
+    for run in (bilm.run_plainly, bilm.run):
         with tf.GradientTape() as tape:
-            reading = read(tf.ragged.constant(SENTENCES))
+            reading = run(tf.ragged.constant(SENTENCES))
             outputs = [*reading.layers, *reading.softmax_inputs]
             loss = tf.add_n([tf.reduce_mean(tf.sin(output)) for output in outputs])
         gradients = tape.gradient(loss, bilm.trainable_weights)
@@ -60,15 +60,15 @@ def test_vectors_and_gradients(make):
     assert_close(*results)
 
 
-@pytest.mark.parametrize("read_ends", [False, True])
-def test_carried_state_and_character_ids(read_ends):
+@pytest.mark.parametrize("with_ends", [False, True])
+def test_carried_state_and_character_ids(with_ends):
     bilm, ids = paper(), CharacterIds()(tf.ragged.constant(SENTENCES))
     sentences = tf.RaggedTensor.from_tensor(ids, list(map(len, SENTENCES)))
     state = tf.nest.map_structure(
         lambda part: tf.random.stateless_normal(part.shape, [0, 0]), bilm.start_state(5)
     )
     plain, fast = (
-        [np.array(one) for one in tf.nest.flatten(read(sentences, state, read_ends))]
-        for read in (bilm.read_plainly, bilm.read)
+        [np.array(one) for one in tf.nest.flatten(run(sentences, state, with_ends))]
+        for run in (bilm.run_plainly, bilm.run)
     )
     assert_close(fast, plain)

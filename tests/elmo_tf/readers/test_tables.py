@@ -373,7 +373,7 @@ def test_sentences_of_conll_keep_their_ids(read):
     assert read("a.conll", content) == [("0", "a")]
     with pytest.raises(InputError, match="line 2: the sentence has no comment `# id"):
         read("a.conllu", content, id_column="id")
-    numbered = "Sentence #,Word,Tag\ns1,a,O\n,b,O\ns2,c,O\n"
+    numbered = "TokenRows #,Word,Tag\ns1,a,O\n,b,O\ns2,c,O\n"
     found = read("a.csv", numbered, input_format="conll", id_column="1")
     assert found == [("s1", "a b"), ("s2", "c")]
 

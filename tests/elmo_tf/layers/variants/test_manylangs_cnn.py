@@ -50,7 +50,7 @@ def test_it_gives_the_recorded_vectors_and_so_does_its_copy(folder, cli, tmp_pat
 @every_model
 def test_the_plain_path_gives_them_too(folder):
     sentences, layers = recorded(folder)
-    reading = build_bilm(open_model(folder / "model")).read_plainly(tf.ragged.constant(sentences))
+    reading = build_bilm(open_model(folder / "model")).run_plainly(tf.ragged.constant(sentences))
     assert_close(np.stack(reading.layers), np.concatenate(layers, axis=1))
 
 
@@ -96,7 +96,7 @@ def test_the_keras_layer_trains_and_saves(tmp_path):
     copy, original = open_model(tmp_path / "model.keras"), open_model(BOTH / "model")
     assert (copy.architecture, copy.dictionaries) == (original.architecture, original.dictionaries)
     with pytest.raises(elmo_tf.InputError, match="Give it strings"):
-        layer.bilm.read(tf.ragged.constant([[[1] * 50]], ragged_rank=1))
+        layer.bilm.run(tf.ragged.constant([[[1] * 50]], ragged_rank=1))
 
 
 @pytest.mark.parametrize("folder", [BOTH, BOTH.with_name("characters-only")], ids=["words", "none"])
