@@ -63,7 +63,7 @@ def _training_rate(architecture: str, precision: str, text: list[list[str]], run
     )
     strategy, recipe = tf.distribute.get_strategy(), plan.recipe
     trainer = Trainer(strategy, plan.model, recipe, plan.total_steps)
-    width = plan.model.architecture.max_characters
+    width = plan.model.architecture.encoder.max_characters
     dataset = batches(plan.corpus, plan.vocabulary, recipe, width, trainer.positions())
     iterator = iter(strategy.distribute_datasets_from_function(dataset))
     step = _median_seconds(lambda: trainer.train(iterator, []))

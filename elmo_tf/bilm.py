@@ -97,7 +97,7 @@ class BiLM(keras.layers.Layer):
     def run(
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, with_ends: bool = False
     ) -> Activations:
-        """The one seam between the model and the engine."""
+        """The one seam between the model and the kernels."""
         if not kernels.knows(*self.stacks) or type(self).run_plainly is not BiLM.run_plainly:
             return self.run_plainly(sentences, state, with_ends)
         return Activations(

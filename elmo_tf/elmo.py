@@ -13,18 +13,16 @@ from elmo_tf.bilm import BiLM
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.json_files import check_version
 from elmo_tf.files.paths import Handle
-from elmo_tf.layers import CharCNN, LSTMStack
 from elmo_tf.layers.keras_workarounds import claim_bilm
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.layers.token_mask import TokenMask, dict_of_tensors
-from elmo_tf.loaders.handles import open_model
-from elmo_tf.loaders.keras_weights import build_bilm
+from elmo_tf.spec.architecture import import_layers, part_class
 from elmo_tf.spec.arrays import MIX
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.tokenizers import FIRST_TOKENIZERS, checked_tokenizer
 
-# Of the layer's config and weights in a .keras file. Variants need 2, ELMoForManyLangs 3, and the
-# tokenizer `auto` 4.
+# Of the layer's config and weights in a .keras file. It is written with the lowest that its parts
+# need, or 4 for the tokenizer `auto`.
 FORMAT_VERSION = 4
 
 
@@ -106,6 +104,9 @@ class Elmo(keras.layers.Layer):
         The tokenizer is the model's own by default. So are the mix and its layer norm, where the
         model has them. `vocab` names the words of a word table that is stored without them.
         """
+        from elmo_tf.loaders.handles import open_model
+        from elmo_tf.loaders.keras_weights import build_bilm
+
         stored = open_model(model, options, weights, vocab)
         layer = cls(
             build_bilm(stored, kwargs.get("dtype")),
@@ -172,9 +173,11 @@ class Elmo(keras.layers.Layer):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def get_config(self) -> dict[str, Any]:
-        parts = self.bilm.token_encoder, *self.bilm.stacks
-        is_variant = not all(type(part) in (CharCNN, LSTMStack) for part in parts)
-        version = 3 if hasattr(parts[0], "dictionaries") else 2 if is_variant else 1
+        encoder, keys = self.bilm.token_encoder, import_layers()
+        parts = encoder, getattr(encoder, "forward_encoder", encoder), *self.bilm.stacks
+        version = max(
+            part_class(keys[type(p)]).format_version if type(p) in keys else 2 for p in parts
+        )
         return {
             **super().get_config(),
             "format_version": version if self.tokenizer in FIRST_TOKENIZERS else 4,

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from elmo_tf.engines.choice import checked_engine, warn_if_slower
+from elmo_tf.engines.choice import check_can_run, checked_engine, start_engine
 from elmo_tf.engines.engine import Activations, Engine, State, not_recurrent
-from elmo_tf.engines.forks import check_not_forked, is_forked, kept_by_forks
-from elmo_tf.engines.mix import average, learned_mix
-from elmo_tf.engines.onnx import check_known
+from elmo_tf.engines.forks import check_not_forked, is_forked
+from elmo_tf.engines.mix import Combination, average, learned_mix
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.files.streams import chunks
@@ -23,7 +22,8 @@ from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
 from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.scoring import Score, Softmax, Substitute, softmax_of
 from elmo_tf.spec.digest import model_hash
-from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.spec.plain_values import from_plain_values
+from elmo_tf.spec.stored_model import Model, StoredModel
 from elmo_tf.text import tokenizers
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.token_lists import Sentence, token_lists
@@ -31,8 +31,6 @@ from elmo_tf.text.token_lists import Sentence, token_lists
 if TYPE_CHECKING:
     import keras
 
-    from elmo_tf.elmo import Elmo
-    from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 
 STATEFUL_BATCH_SIZE = 64  # That of `allennlp elmo`.
 MAX_BATCH_SIZE = 4096
@@ -93,13 +91,17 @@ def open_embedder(
     if is_keras_file(model) and not (options or weights or vocab):
         model = open_elmo_layer(model)
     if isinstance(model, Handle | None) or options or weights:
-        source = open_model(model, options, weights, vocab)
+        source: Model = open_model(model, options, weights, vocab)
     else:
-        from elmo_tf.loaders.keras_file import copy_or_borrow
-
         refuse_vocabulary(vocab, "a Keras layer")
-        source = copy_or_borrow(model)
+        source = _copy_or_borrow(model)
     return Embedder(source, precision, stateful, batch_size, tokenizer, engine)
+
+
+def _copy_or_borrow(layer: object) -> Model:
+    from elmo_tf.loaders.keras_file import copy_or_borrow  # It imports TensorFlow.
+
+    return copy_or_borrow(layer)
 
 
 class Embedder(SentenceEncoder):
@@ -107,7 +109,7 @@ class Embedder(SentenceEncoder):
 
     def __init__(
         self,
-        model: "StoredModel | Elmo",
+        model: Model,
         precision: str = "float32",
         stateful: bool = False,
         batch_size: int | None = None,
@@ -117,59 +119,40 @@ class Embedder(SentenceEncoder):
         self._engine_name = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
         own = tokenizers.as_the_original(model.tokenizer) if stateful else model.tokenizer
-        self._tokenizer = tokenizer or own
         self._check_not_forked()
-        if isinstance(model, StoredModel):
-            model = dataclasses.replace(model, tokenizer=self._tokenizer)
-            stack = model.architecture.stack
-            self._shape = stack.n_layers + 1, 2 * stack.projection_dim
-            _ = model.table_words  # Fails now if they are missing.
-            if self._engine_name == "onnx":
-                check_known(model.architecture)
-        elif (self._engine_name, precision) == ("tensorflow", "float32"):
-            self._shape = model.bilm.num_layers, model.bilm.dim
-        else:
-            raise InputError(
-                "A layer of your own runs as it was made. Leave out precision and engine."
-            )
-        self._model = model
+        check_can_run(model, self._engine_name, precision)
+        self._model: Model = dataclasses.replace(cast(Any, model), tokenizer=tokenizer or own)
+        self._outline = model.outline
         self._engine: Engine | None = None
         self._starting = threading.Lock()
         self._state: State | None = None
         if stateful:
-            self._require_recurrent_state("stateful")
+            self._require_recurrent("stateful")
 
     def _start(self) -> Engine:
         """The engine, which is imported and built on first use."""
         with self._starting:
             if self._engine is None:
-                warn_if_slower(self._precision)
-                if self._engine_name == "onnx":
-                    from elmo_tf.engines.onnx.engine import OnnxEngine
-
-                    self._engine = OnnxEngine(self._model, self._precision)
-                    kept_by_forks.add(self._engine)
-                else:
-                    from elmo_tf.engines.tensorflow.engine import tensorflow_engine
-
-                    self._engine = engine = tensorflow_engine(self._model, self._precision)
-                    self._model = engine.model  # Without the arrays that are now variables.
+                engine = start_engine(self._model, self._engine_name, self._precision)
+                if self._stateful:
+                    engine.require_state("stateful")
+                self._engine, self._model = engine, engine.model  # It may hold fewer arrays.
             return self._engine
 
     @property
     def dim(self) -> int:
         """The size of a token's vector."""
-        return self._shape[1]
+        return self._outline.dim
 
     @property
     def num_layers(self) -> int:
         """The number of layers, the token layer included."""
-        return self._shape[0]
+        return self._outline.num_layers
 
     @property
     def tokenizer(self) -> tokenizers.Tokenizer:
         """How strings are split."""
-        return self._tokenizer
+        return self._model.tokenizer
 
     def tokenize(self, texts: Iterable[str]) -> list[list[tokenizers.Token]]:
         """The tokens that `embed` would see, each with `.text`, `.start` and `.end`."""
@@ -184,13 +167,9 @@ class Embedder(SentenceEncoder):
     ) -> Iterator[np.ndarray]:
         """Like `embed`, but lazily, in order and in bounded memory."""
         indices = layer_indices(layers, self.num_layers)
-        combine = (
-            learned_mix(self._model)
-            if layers == "mix"
-            else np.stack
-            if layers == "all"
-            else average
-        )
+        combine: Combination = np.stack if layers == "all" else average
+        if layers == "mix":
+            combine = learned_mix(self._model.mix)
         batches = self._batches(sentences)
         return (combine(own) for batch in batches for own in self._layers(batch, indices))
 
@@ -213,7 +192,8 @@ class Embedder(SentenceEncoder):
         compute = functools.partial(self.embed_iter, tokens, "all")
         engine = self._start()
         engine.model_hash = engine.model_hash or model_hash(engine.stored(), self._precision)
-        return cached_layers(local_path(path), engine.model_hash, self._shape, tokens, compute)
+        shape = self.num_layers, self.dim
+        return cached_layers(local_path(path), engine.model_hash, shape, tokens, compute)
 
     def score(self, sentences: Iterable[Sentence], closed_vocabulary: bool = False) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`.
@@ -247,8 +227,9 @@ class Embedder(SentenceEncoder):
 
         The text is read as one stream from zeros, so `prime([])` undoes priming.
         """
-        self._require_recurrent_state("prime")
+        self._require_recurrent("prime")
         text = self._token_lists(sentences)
+        self._start().require_state("prime")
         self._start().prime(text)
         self.reset()
 
@@ -268,16 +249,9 @@ class Embedder(SentenceEncoder):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the weights and the settings. Graphs are made again."""
-        model = self._stored() if isinstance(self._model, StoredModel) else self._model
-        settings = (
-            self._precision,
-            self._stateful,
-            self._batch_size,
-            self._tokenizer,
-            self._engine_name,
-        )
-        return _unpickle, (self._state, model, *settings)
+        """A pickle holds only options and arrays. Graphs are made again."""
+        settings = self._precision, self._stateful, self._batch_size, self.tokenizer
+        return _unpickle, (self._state, self._start().for_pickle(), *settings, self._engine_name)
 
     def _stored(self) -> StoredModel:
         return self._start().stored()
@@ -286,12 +260,9 @@ class Embedder(SentenceEncoder):
     def _softmax(self) -> Softmax:
         return self._start().softmax_class(*softmax_of(self._model))
 
-    def _require_recurrent_state(self, feature: str) -> None:
-        kind = isinstance(self._model, StoredModel) and self._model.architecture.stack_key
-        if kind == "transformer":
-            raise not_recurrent(feature, "TransformerStack")
-        if kind != "lstm":  # Only TensorFlow runs other stacks.
-            cast("TensorFlowEngine", self._start()).require_recurrent_state(feature)
+    def _require_recurrent(self, feature: str) -> None:
+        if not self._outline.is_recurrent:
+            raise not_recurrent(feature, "this model's stack")
 
     def _check_not_forked(self) -> None:
         if self._engine_name == "tensorflow":
@@ -334,6 +305,7 @@ def _unpickle(
 ) -> Embedder:
     if engine == "tensorflow" and is_forked():
         return _InForkedProcess.__new__(_InForkedProcess)
+    model = from_plain_values(model) if isinstance(model, dict) else _copy_or_borrow(model)
     embedder = Embedder(model, precision, stateful, batch_size, tokenizer, engine)
     embedder._state = state
     return embedder

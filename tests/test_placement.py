@@ -83,7 +83,7 @@ def test_training(overrides, tmp_path):
     job = Job([str(RELEASED / "run-1.txt")], tmp_path, str(STANDARD / "options.json"), overrides)
     plan, strategy = make_plan(job, 1), tf.distribute.get_strategy()
     trainer = Trainer(strategy, plan.model, plan.recipe, 1)
-    width = plan.model.architecture.max_characters
+    width = plan.model.architecture.encoder.max_characters
     data = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
     batch = strategy.distribute_datasets_from_function(data).element_spec
     step, rate, flags = tf.constant(0, tf.int64), tf.constant(0.1), tf.zeros([3])

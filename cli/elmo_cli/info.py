@@ -26,11 +26,11 @@ def run(flags: Flags) -> None:
         "parameters": f"{model.parameters:,}",
         "tokenizer": model.tokenizer,
     }
-    if architecture.reads_words:
+    if architecture.encoder.reads_words:
         facts["word table"] = words(WORD_TABLE)
     else:
-        if architecture.max_characters:
-            facts["bytes read of a token"] = str(architecture.max_characters - 2)
+        if architecture.encoder.max_characters:
+            facts["bytes read of a token"] = str(architecture.encoder.max_characters - 2)
         facts |= architecture.encoder.facts()
     facts |= stack.facts()
     if architecture.separate_directions:

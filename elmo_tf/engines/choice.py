@@ -4,10 +4,15 @@ import functools
 import timeit
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from elmo_tf.engines.engine import Engine
+from elmo_tf.engines.forks import kept_by_forks
+from elmo_tf.engines.onnx import check_known
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.spec.stored_model import Model, StoredModel
 
 ENGINES = {"tensorflow": ("float32", "bfloat16"), "onnx": ("float32", "int8")}
 PRECISIONS = "float32", "bfloat16", "int8"
@@ -32,12 +37,37 @@ def checked_engine(engine: str | None, precision: str) -> str:
     )
 
 
+def check_can_run(model: Model, engine: str, precision: str) -> None:
+    if not isinstance(model, StoredModel):
+        if (engine, precision) != ("tensorflow", "float32"):
+            raise InputError(
+                "A layer of your own runs as it was made. Leave out precision and engine."
+            )
+        return
+    _ = model.table_words  # Fails now if they are missing.
+    if engine == "onnx":
+        check_known(model.architecture)
+
+
+def start_engine(model: Any, engine: str, precision: str) -> Engine:
+    """An engine is imported only here, as each takes long to."""
+    warn_if_slower(precision)
+    if engine == "onnx":
+        from elmo_tf.engines.onnx.engine import OnnxEngine
+
+        kept_by_forks.add(started := OnnxEngine(model, precision))
+        return started
+    from elmo_tf.engines.tensorflow.engine import tensorflow_engine
+
+    return tensorflow_engine(model, precision)
+
+
 def warn_if_slower(precision: str) -> None:
     if precision != "float32" and (device := _device_that_is_slower(precision)):
         warnings.warn(
             f"This {device} runs {precision} slower than float32, which is also more exact.",
             ElmoWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

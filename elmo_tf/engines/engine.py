@@ -4,7 +4,7 @@ import abc
 import functools
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,8 @@ from elmo_tf.engines.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.files.streams import chunks
 from elmo_tf.scoring import Softmax
-from elmo_tf.spec import manylangs as dictionaries
-from elmo_tf.spec.stored_model import StoredModel
-from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
-
-if TYPE_CHECKING:
-    from elmo_tf.bilm import BiLM
-
-# Each direction opens with one and closes with the other. They are a batch's first two words.
-MARKERS = SENTENCE_START, SENTENCE_END
+from elmo_tf.spec.plain_values import as_plain_values
+from elmo_tf.spec.stored_model import Model, StoredModel
 
 Matrices = list[np.ndarray]
 State = list[Matrices]  # Each direction's arrays, all with a row for each sentence.
@@ -41,15 +34,9 @@ class Engine(abc.ABC):
     tokens_per_batch: ClassVar[int] = 8192
     softmax_class: ClassVar[type[Softmax]] = Softmax
 
-    def __init__(self, model: "StoredModel | BiLM") -> None:
-        if isinstance(model, StoredModel):
-            width = model.architecture.encoder.model_dump().get("max_characters_per_token")
-            self._markers = dictionaries.MARKERS if model.dictionaries else MARKERS
-        else:
-            width = model.token_encoder.max_characters
-            self._markers = getattr(model.token_encoder, "markers", MARKERS)
-        self._room = width and width - 2
-        self._unit = "characters" if getattr(model, "dictionaries", None) else "bytes"
+    def __init__(self, model: Model) -> None:
+        self.model, self.outline = model, model.outline
+        self._token_limit = self.outline.token_limit
         self.model_hash: Any = None  # Of `stored()`, once a cache of layers has asked for it.
 
     @abc.abstractmethod
@@ -72,9 +59,11 @@ class Engine(abc.ABC):
     def stored(self) -> StoredModel:
         """The exact weights, with the start state as it is now."""
 
-    @property
-    @abc.abstractmethod
-    def dim(self) -> int: ...
+    def for_pickle(self) -> Any:
+        return as_plain_values(self.stored())
+
+    def require_state(self, feature: str) -> None:  # noqa: B027
+        """Refuses a stack of the user's own that has no state to carry or to set."""
 
     @functools.cached_property
     def word_cache(self) -> WordCache:
@@ -90,11 +79,12 @@ class Engine(abc.ABC):
         self, batch: list[list[str]], state: State | None = None, with_ends: bool = False
     ) -> Activations:
         """What `BiLM.run_plainly` gives. A word's vector needs no context, so each has one."""
-        rows = {marker: row for row, marker in enumerate(self._markers)}
+        rows = {marker: row for row, marker in enumerate(self.outline.markers)}
         sentences = [[rows.setdefault(token, len(rows)) for token in tokens] for tokens in batch]
-        self._warn_of_cut_tokens(list(rows)[len(MARKERS) :])
+        self._warn_of_cut_tokens(list(rows)[2:])
         vectors = self.word_cache.vectors(list(rows))
-        word_vectors = [vectors[:, : self.dim // 2], vectors[:, -self.dim // 2 :]]
+        size = self.outline.dim // 2
+        word_vectors = [vectors[:, :size], vectors[:, -size:]]
         forward = [[0, *words, *[1] * with_ends] for words in sentences]
         backward = [[1, *reversed(words), *[0] * with_ends] for words in sentences]
         trees = [prefix_tree(text, share_prefixes=state is None) for text in (forward, backward)]
@@ -129,15 +119,15 @@ class Engine(abc.ABC):
         self.model_hash = None
 
     def _warn_of_cut_tokens(self, tokens: Iterable[str]) -> None:
-        if not (room := self._room):
+        if not self._token_limit:
             return
-        size = len if self._unit == "characters" else lambda token: len(token.encode())
+        room, unit = self._token_limit
+        size = len if unit == "characters" else lambda token: len(token.encode())
         if size(longest := max(tokens, key=size, default="")) > room:
-            self._room = None  # Once is enough.
+            self._token_limit = None  # Once is enough.
             warnings.warn(
-                f"A token of {size(longest)} {self._unit} ({longest[:20]!r}...) was cut short to "
-                f"this model's {room}. For proteins or text without spaces, choose the tokenizer "
-                "'characters'.",
+                f"A token of {size(longest)} {unit} ({longest[:20]!r}...) was cut short to "
+                f"this model's {room}, as in the original.",
                 ElmoWarning,
                 stacklevel=2,
             )
@@ -145,6 +135,6 @@ class Engine(abc.ABC):
 
 def not_recurrent(feature: str, stack: str) -> ModelError:
     return ModelError(
-        f"{feature} sets the state of LSTMs and their like, and a {stack} reads each sentence by "
+        f"{feature} sets the state of LSTMs and their like, and {stack} reads each sentence by "
         "itself. Leave it out."
     )

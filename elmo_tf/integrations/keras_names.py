@@ -5,16 +5,22 @@ from typing import Any
 
 import wrapt
 
-# Each module's classes that are registered with Keras.
+# The classes that are registered with Keras, but for the parts that `spec.architecture` lists.
 LAYERS = {
     "elmo_tf": ["BiLM", "Elmo"],
     "elmo_tf.compat.hub": ["KerasLayer"],
-    "elmo_tf.layers": [
-        *["CharCNN", "CharacterIds", "Highway", "LSTMStack", "ProjectedLSTM", "ScalarMix"],
-        *["CharLSTM", "EncoderPair", "ManyLangsCNN", "TransformerStack", "WordTable"],
-    ],
+    "elmo_tf.layers": ["CharacterIds", "EncoderPair", "Highway", "ProjectedLSTM", "ScalarMix"],
     "elmo_tf.layers.token_mask": ["TokenMask"],
 }
+
+
+def registered_classes() -> dict[str, str]:
+    """From each name in a .keras file to the class, as "module:attribute"."""
+    from elmo_tf.spec.architecture import ENCODERS, STACKS
+
+    parts = (ENCODERS | STACKS).values()
+    found = {path.partition(":")[2].removesuffix("Options"): path for path in parts}
+    return found | {name: f"{module}:{name}" for module in LAYERS for name in LAYERS[module]}
 
 
 def register_when_keras_is_imported() -> None:
@@ -29,9 +35,9 @@ def _register_stand_ins(keras: Any) -> None:
 
         @classmethod
         def from_config(cls, config: dict[str, Any]) -> Any:
-            return pkgutil.resolve_name(cls.real_name).from_config(config)
+            found = pkgutil.resolve_name(cls.real_name)  # A layer, or the options that name one.
+            return getattr(found, "layer_class", lambda: found)().from_config(config)
 
-    for module, names in LAYERS.items():
-        for name in names:
-            stand_in = type(name, (StandIn,), {"real_name": f"{module}:{name}"})
-            keras.saving.get_custom_objects().setdefault(f"elmo_tf>{name}", stand_in)
+    for name, path in registered_classes().items():
+        stand_in = type(name, (StandIn,), {"real_name": path})
+        keras.saving.get_custom_objects().setdefault(f"elmo_tf>{name}", stand_in)

@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import elmo_tf
-from elmo_tf.embedder import Embedder
+from elmo_tf.embedder import Embedder, load
 from elmo_tf.engines.choice import checked_engine
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.downloads import is_http
@@ -32,7 +31,7 @@ class ModelSource:
 
     def load(self) -> SentenceEncoder:
         with self._local_handles() as handles:
-            return elmo_tf.load(**handles, **self.settings)
+            return load(**handles, **self.settings)
 
     def open(self) -> StoredModel:
         with self._local_handles() as handles:

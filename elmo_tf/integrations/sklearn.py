@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-import elmo_tf
+from elmo_tf.embedder import Embedder, load
 from elmo_tf.errors import InputError
 from elmo_tf.files.paths import Handle
 from elmo_tf.text.sentence_encoder import Layers, layer_indices
@@ -40,7 +40,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: Handle | elmo_tf.Embedder | None = None,
+        model: Handle | Embedder | None = None,
         layers: Layers = "average",
         tokenizer: str | None = None,
         precision: str = "float32",
@@ -56,7 +56,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         """Clones share a loaded model. A copy would be built and traced again in every fold."""
-        if not isinstance(self.model, elmo_tf.Embedder) or self.model._stateful:
+        if not isinstance(self.model, Embedder) or self.model._stateful:
             return super().__sklearn_clone__()
         return clone(copy.copy(self).set_params(model=None)).set_params(model=self.model)
 
@@ -66,8 +66,8 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
             "batch_size": self.batch_size,
             "engine": self.engine,
         }
-        if not isinstance(self.model, elmo_tf.Embedder):
-            embedder = elmo_tf.load(self.model, self.precision, **settings)
+        if not isinstance(self.model, Embedder):
+            embedder = load(self.model, self.precision, **settings)
         elif self.precision == "float32" and all(value is None for value in settings.values()):
             embedder = self.model
         else:

@@ -11,18 +11,10 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.kernels import ragged_driver
-from elmo_tf.kernels.encoders import encode
+from elmo_tf.kernels.encoders import ENCODERS, encode
 from elmo_tf.kernels.fusion import fused
 from elmo_tf.kernels.schedule import rounded_up, schedule_of
-from elmo_tf.layers import (
-    CharCNN,
-    CharLSTM,
-    EncoderPair,
-    LSTMStack,
-    ManyLangsCNN,
-    TransformerStack,
-    WordTable,
-)
+from elmo_tf.layers import EncoderPair, LSTMStack, TransformerStack
 from elmo_tf.layers.stack import Stack, State
 from elmo_tf.layers.token_encoder import for_directions, markers_of, token_ids
 
@@ -33,11 +25,11 @@ DRIVERS: dict[type, Callable[..., Any]] = {
 
 
 def knows(*layers: keras.layers.Layer) -> bool:
-    """Whether the engine knows what each of these encoders and stacks computes."""
+    """Whether there is a kernel for each of these encoders and stacks."""
     return all(
         knows(layer.forward_encoder)
         if type(layer) is EncoderPair
-        else type(layer) in (CharCNN, CharLSTM, ManyLangsCNN, WordTable, *DRIVERS)
+        else type(layer) in ENCODERS | DRIVERS
         for layer in layers
     )
 
@@ -49,7 +41,7 @@ def run(
     state: tuple[State, State] | None,
     with_ends: bool,
 ) -> tuple[Any, ...]:
-    """The fields of `BiLM.run_plainly`'s result, for stacks that the engine knows."""
+    """The fields of `BiLM.run_plainly`'s result, for stacks that have a kernel."""
     # A word's vector does not depend on its context, so each is computed once.
     tokens, markers = sentences.values, tf.constant(markers_of(encoder))
     if tokens.dtype == tf.string:

@@ -1,12 +1,13 @@
 """Token encoders, with little work spent on the fill that follows a word's characters."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, ManyLangsCNN
+from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, ManyLangsCNN, WordTable
 from elmo_tf.layers.char_cnn import ACTIVATIONS, highways_and_projection
 from elmo_tf.layers.characters import spelling_lengths
 
@@ -17,22 +18,28 @@ def encode(encoder: keras.layers.Layer, ids: tf.Tensor) -> tf.Tensor:
     """What `encoder(ids)` gives for N words. None of them may be padding."""
     if width := encoder.max_characters:
         ids = tf.ensure_shape(ids, [None, width])
-    dtype = encoder.compute_dtype
-    if type(encoder) is CharCNN:
-        table = tf.pad(encoder.embeddings, [[1, 0], [0, 0]])
-        biases = tf.cast(tf.concat(encoder.biases, axis=0), dtype)
-        features = _strongest_responses(ids, encoder.fill_id, table, encoder.kernels, dtype)
-        features += biases
-        return highways_and_projection(encoder, ACTIVATIONS[encoder.activation](features))
-    if type(encoder) is CharLSTM:
-        size = encoder.projection_dim
-        return _bucketed(lambda words, _: encoder(words), ids, encoder.fill_id, size, dtype)
-    if type(encoder) is ManyLangsCNN:
-        return encoder.project(ids[:, 0], encode(encoder.cnn, ids[:, 1:]))
-    if type(encoder) is EncoderPair:
-        halves = encoder.forward_encoder, encoder.backward_encoder
-        return tf.concat([encode(half, ids) for half in halves], axis=-1)
-    return encoder(ids)
+    kernel = ENCODERS.get(type(encoder))
+    return kernel(encoder, ids) if kernel else encoder(ids)
+
+
+def _char_cnn(encoder: CharCNN, ids: tf.Tensor) -> tf.Tensor:
+    table, dtype = tf.pad(encoder.embeddings, [[1, 0], [0, 0]]), encoder.compute_dtype
+    biases = tf.cast(tf.concat(encoder.biases, axis=0), dtype)
+    features = _strongest_responses(ids, encoder.fill_id, table, encoder.kernels, dtype) + biases
+    return highways_and_projection(encoder, ACTIVATIONS[encoder.activation](features))
+
+
+ENCODERS: dict[type, Callable[[Any, tf.Tensor], tf.Tensor]] = {
+    CharCNN: _char_cnn,
+    CharLSTM: lambda lstm, ids: _bucketed(
+        lambda words, _: lstm(words), ids, lstm.fill_id, lstm.projection_dim, lstm.compute_dtype
+    ),
+    ManyLangsCNN: lambda many, ids: many.project(ids[:, 0], encode(many.cnn, ids[:, 1:])),
+    WordTable: lambda table, ids: table(ids),
+    EncoderPair: lambda pair, ids: tf.concat(
+        [encode(pair.forward_encoder, ids), encode(pair.backward_encoder, ids)], axis=-1
+    ),
+}
 
 
 def _strongest_responses(

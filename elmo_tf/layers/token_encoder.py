@@ -14,7 +14,7 @@ from elmo_tf.layers.characters import character_ids
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.weights import inherited
 from elmo_tf.text.spelling import FILL_ID, NUM_CHARACTERS
-from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
+from elmo_tf.text.vocabulary import MARKERS
 
 
 class TokenEncoder(keras.layers.Layer):
@@ -23,7 +23,7 @@ class TokenEncoder(keras.layers.Layer):
     projection_dim: int
     max_characters: int | None = None  # None where it does not read bilm-tf's character ids.
     directions = 1  # 2 where the output is `[forward; backward]`, a half for each stack.
-    markers = SENTENCE_START, SENTENCE_END  # The tokens that go before and after each sentence.
+    markers = MARKERS  # The tokens that go before and after each sentence.
 
     def __init__(self, **kwargs: Any) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
@@ -48,7 +48,7 @@ class CharacterEncoder(TokenEncoder):
     """The weights that `CharCNN` and `CharLSTM` both have. char_cnn.py has their equations."""
 
     max_characters: int
-    num_characters, fill_id = NUM_CHARACTERS, FILL_ID  # ELMoForManyLangs has its own alphabet.
+    num_characters, fill_id = NUM_CHARACTERS, FILL_ID  # An encoder may have its own alphabet.
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from elmo_tf.spec.stored_model import StoredModel
 FORMAT_VERSION = 4  # Up to 3, the graph has the first rules of `words` and `prose`.
 MANIFEST = "assets.extra/elmo_tf.json"
 TABLE_WORDS = "assets.extra/vocab.txt"  # For `load`. The graph has its own constants.
-DICTIONARIES = "assets.extra/dictionaries.json"  # Likewise.
+ENCODER_DATA = "assets.extra/{}.json"  # Likewise.
 
 
 class StoredArray(Section):
@@ -84,9 +84,9 @@ def read_export(export: Path, source: object, shapes_only: bool = False) -> Stor
         manifest.mix_layer_norm,
         "SavedModel exported by elmo-tf",
     )
-    if architecture.has_dictionaries:
-        path = export / DICTIONARIES
-        return model.with_dictionaries(path.read_bytes() if path.is_file() else b"", source)
-    if architecture.reads_words:
+    model = model.with_encoder_data(
+        lambda name: (export / ENCODER_DATA.format(name)).read_bytes(), source
+    )
+    if architecture.encoder.reads_words:
         return model.with_vocabulary(export / TABLE_WORDS, f"The table of {source}")
     return model

@@ -1,5 +1,6 @@
 """The model that an `Elmo` layer holds, in memory or in a .keras file."""
 
+import dataclasses
 import warnings
 import zipfile
 from pathlib import Path
@@ -9,6 +10,7 @@ import keras
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.archives import check_whole
+from elmo_tf.layers.token_encoder import markers_of
 from elmo_tf.loaders.keras_weights import (
     architecture_of,
     arrays_of,
@@ -17,7 +19,7 @@ from elmo_tf.loaders.keras_weights import (
     refuse_own_code,
 )
 from elmo_tf.spec.arrays import MIX
-from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.spec.stored_model import Mix, Outline, StoredModel
 from elmo_tf.text.vocabulary import Vocabulary
 
 
@@ -31,19 +33,37 @@ def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
     arrays = arrays_of(named_variables(layer.bilm))
     if chosen.layer_norm != "batch":
         arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
-    encoder = layer.bilm.token_encoder
-    return StoredModel(
-        architecture,
-        arrays,
-        layer.tokenizer,
-        Vocabulary(encoder.words) if architecture.reads_words else None,
-        chosen.layer_norm is True,
-        dictionaries=encoder.dictionaries if architecture.has_dictionaries else None,
-    )
+    encoder, data = layer.bilm.token_encoder, None
+    if kind := architecture.encoder.data_class:
+        config = getattr(encoder, "forward_encoder", encoder).get_config()
+        data = kind(**{field.name: config[field.name] for field in dataclasses.fields(kind)})
+    words = Vocabulary(encoder.words) if architecture.encoder.reads_words else None
+    layer_norm = chosen.layer_norm is True
+    return StoredModel(architecture, arrays, layer.tokenizer, words, layer_norm, encoder_data=data)
 
 
-def copy_or_borrow(model: object) -> StoredModel | Elmo:
-    """A copy of a model's Elmo layer. One with a user's own encoder or stack runs where it is."""
+@dataclasses.dataclass(frozen=True)
+class BorrowedLayer:
+    """An `Elmo` layer with a user's own encoder or stack, which only Keras can run or keep."""
+
+    layer: Elmo
+    tokenizer: str
+
+    @property
+    def outline(self) -> Outline:
+        bilm, width = self.layer.bilm, self.layer.bilm.token_encoder.max_characters
+        limit = (width - 2, "bytes") if width else None
+        return Outline(bilm.num_layers, bilm.dim, markers_of(bilm.token_encoder), limit, True)
+
+    @property
+    def mix(self) -> Mix | None:
+        mix = self.layer.mixes[0]
+        scalars, gamma = mix.get_weights()
+        return None if mix.layer_norm == "batch" else Mix(scalars, gamma, bool(mix.layer_norm))
+
+
+def copy_or_borrow(model: object) -> StoredModel | BorrowedLayer:
+    """A copy of a model's Elmo layer, where a model file could hold one."""
     if not isinstance(model, keras.layers.Layer):
         raise InputError(f"Expected a name, a path or a URL, not {model!r:.60}.")
     layer = only_elmo_layer(model, "The model")
@@ -51,7 +71,7 @@ def copy_or_borrow(model: object) -> StoredModel | Elmo:
     try:
         return stored_model_of(layer)
     except ModelError:
-        return layer
+        return BorrowedLayer(layer, layer.tokenizer)
 
 
 def read_keras_file(path: Path, source: object) -> keras.Model:

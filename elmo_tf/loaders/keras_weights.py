@@ -12,9 +12,8 @@ import numpy as np
 from elmo_tf.bilm import BiLM
 from elmo_tf.errors import ModelError
 from elmo_tf.layers import EncoderPair
-from elmo_tf.spec.architecture import Architecture, Array, import_layers, part_class
+from elmo_tf.spec.architecture import Architecture, Array, EncoderData, import_layers, part_class
 from elmo_tf.spec.arrays import Arrays, Shape
-from elmo_tf.spec.manylangs import Dictionaries
 from elmo_tf.spec.stored_model import StoredModel
 
 _DIRECTIONS = "forward", "backward"
@@ -31,7 +30,7 @@ class Slot(NamedTuple):
 
 
 def build_bilm(model: StoredModel, dtype: Any = None) -> BiLM:
-    bilm = new_bilm(model.architecture, dtype, model.table_words, model.dictionaries)
+    bilm = new_bilm(model.architecture, dtype, model.table_words, model.encoder_data)
     assign_arrays(named_variables(bilm), model.arrays)
     return bilm
 
@@ -40,13 +39,12 @@ def new_bilm(
     architecture: Architecture,
     dtype: Any = None,
     words: Sequence[str] = (),
-    dictionaries: Dictionaries | None = None,
+    data: EncoderData | None = None,
 ) -> BiLM:
-    """With random weights. A word table needs `words`, and ELMoForManyLangs `dictionaries`."""
+    """With random weights. A word table needs `words`, and some encoders `data`."""
     stack, encoder = architecture.stack, architecture.encoder
-    arguments = {"words": words} if architecture.reads_words else encoder.layer_arguments()
-    if dictionaries:
-        arguments |= {"characters": dictionaries.characters, "words": dictionaries.words}
+    arguments = {"words": words} if architecture.encoder.reads_words else encoder.layer_arguments()
+    arguments |= data.arguments() if data else {}
     arguments |= {"projection_dim": stack.projection_dim, "dtype": dtype}
     if architecture.separate_directions:
         halves = (encoder.layer_class()(**arguments, name=name) for name in _DIRECTIONS)

@@ -9,7 +9,6 @@ from elmo_tf.spec.options import parse_options
 from elmo_tf.spec.stored_model import StoredModel
 
 OPTIONS, WEIGHTS, VOCABULARY = "options.json", "weights.hdf5", "vocab.txt"
-_DICTIONARIES = "dictionaries"  # Among the weights, as the bytes of JSON.
 
 
 def read_model_files(
@@ -30,9 +29,8 @@ def read_model_files(
         arrays = read_checked_arrays(
             architecture, shapes, lambda name: datasets[name][()], source, shapes_only
         )
-        dictionaries = datasets[_DICTIONARIES][()].tobytes() if _DICTIONARIES in datasets else b""
-    layer_norm = bool(options.get("elmo_tf", {}).get("mix_layer_norm"))
-    model = StoredModel(
-        architecture, arrays, tokenizer, None, layer_norm, "HDF5 in bilm-tf's layout"
-    )
-    return model.with_dictionaries(dictionaries, source) if architecture.has_dictionaries else model
+        layer_norm = bool(options.get("elmo_tf", {}).get("mix_layer_norm"))
+        model = StoredModel(
+            architecture, arrays, tokenizer, None, layer_norm, "HDF5 in bilm-tf's layout"
+        )
+        return model.with_encoder_data(lambda name: datasets[name][()].tobytes(), source)

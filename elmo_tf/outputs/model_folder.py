@@ -11,7 +11,6 @@ from elmo_tf.files.hdf5 import write_datasets
 from elmo_tf.files.json_files import write_json
 from elmo_tf.files.paths import local_path
 from elmo_tf.loaders.model_folder import (
-    _DICTIONARIES,
     OPTIONS,
     VOCABULARY,
     WEIGHTS,
@@ -44,8 +43,8 @@ def write_model_files(model: StoredModel, folder: Path) -> None:
         with replacing(folder / VOCABULARY) as partial:
             write_vocabulary(model.vocabulary, partial)
     arrays = dict(model.arrays)
-    if model.dictionaries:
-        arrays[_DICTIONARIES] = np.frombuffer(model.dictionaries.to_json(), np.uint8)
+    if data := model.encoder_data:
+        arrays[data.name] = np.frombuffer(data.to_json(), np.uint8)
     with replacing(folder / WEIGHTS) as partial:
         write_datasets(arrays, partial)
     # Last, because the options are what makes the folder a model.

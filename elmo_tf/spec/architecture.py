@@ -2,21 +2,29 @@
 
 import dataclasses
 import difflib
+import json
 import math
 import pkgutil
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
+import numpy as np
 import pydantic
 from pydantic import Field
 
 from elmo_tf.errors import ModelError
+from elmo_tf.text.spelling import FILL_ID, spell
+from elmo_tf.text.vocabulary import MARKERS
+
+if TYPE_CHECKING:
+    from elmo_tf.spec.stored_model import StoredModel
 
 # Every part that a model file can hold, by its key in options.json. A new part adds one line.
+# The options of a Keras layer `Name` are the class `NameOptions`.
 ENCODERS = {
     "char_cnn": "elmo_tf.spec.parts:CharCNNOptions",
     "char_lstm": "elmo_tf.spec.parts:CharLSTMOptions",
-    "manylangs_cnn": "elmo_tf.spec.parts:ManyLangsCNNOptions",
+    "manylangs_cnn": "elmo_tf.spec.manylangs:ManyLangsCNNOptions",
     "word_table": "elmo_tf.spec.parts:WordTableOptions",  # As in bilm-tf, the key is left out.
 }
 STACKS = {
@@ -72,6 +80,8 @@ class Part(Section):
     """The options of an encoder or a stack, and the table of the arrays that they call for."""
 
     layer: ClassVar[str]  # Its Keras layer, as "module:Class", so that a table needs no TensorFlow.
+    format_version: ClassVar[int] = 2  # The first version of our files that can hold it.
+    for_other_tools: ClassVar[dict[str, Any]] = {}  # Options that are written, but never read.
     # The layer's names for options. It takes each as an argument, and has it in `get_config`.
     argument_names: ClassVar[dict[str, str]] = {
         "dim": "units",
@@ -111,13 +121,58 @@ class Part(Section):
         return {self.layer.partition(":")[2]: options}
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class EncoderData:
+    """What an encoder stores beside its arrays, and is too long for options.json.
+
+    Its fields are arguments of the encoder's layer, and are stored as JSON under `name`.
+    """
+
+    name: ClassVar[str]
+
+    def fits(self, arrays: Mapping[str, np.ndarray]) -> bool:
+        return True
+
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def to_json(self) -> bytes:
+        return json.dumps(self.arguments(), ensure_ascii=False).encode()
+
+
 class EncoderOptions(Part):
+    """By default an encoder reads bilm-tf's character ids, and has `max_characters_per_token`."""
+
+    markers: ClassVar[tuple[str, str]] = MARKERS  # The tokens before and after each sentence.
+    reads_words: ClassVar[bool] = False  # Whether it has a row for each word of the vocabulary.
+    data_class: ClassVar[type[EncoderData] | None] = None
+
+    @property
+    def max_characters(self) -> int | None:
+        """How many of bilm-tf's character ids it reads for a token, if it reads those."""
+        return getattr(self, "max_characters_per_token", None)
+
+    @property
+    def token_limit(self) -> tuple[int, str] | None:
+        """How much it reads of a token, and in what unit."""
+        return (self.max_characters - 2, "bytes") if self.max_characters else None
+
+    def ids(self, words: Sequence[str], model: "StoredModel") -> np.ndarray:
+        """What its layer's `ids` gives, in NumPy: int32 `[N, ids]`."""
+        return spell(words, self.max_characters or 0)
+
+    def fill_id(self, model: "StoredModel") -> int:
+        """The id that follows a word's end, up to the full number of characters."""
+        return FILL_ID
+
     def arrays(self, size: int, words: int) -> Iterator[Array]:
         """`size` is that of its output, and `words` that of the vocabulary."""
         raise NotImplementedError
 
 
 class StackOptions(Part):
+    is_recurrent: ClassVar[bool] = True  # Whether it has a state that can be carried or primed.
+
     dim: Size  # The inner size: an LSTM's cells, or a transformer's feed-forward width.
     projection_dim: Size  # The size of its inputs and outputs.
     n_layers: Annotated[int, Field(ge=1, le=64)] = 1
@@ -192,24 +247,11 @@ class Architecture:
         return sum(math.prod(array.shape) for array in trained)
 
     @property
-    def reads_words(self) -> bool:
-        return self.encoder_key == "word_table"
-
-    @property
-    def has_dictionaries(self) -> bool:
-        return self.encoder_key == "manylangs_cnn"
-
-    @property
-    def max_characters(self) -> int | None:
-        """How many of bilm-tf's character ids it reads for a token, if it reads those."""
-        if self.has_dictionaries:
-            return None
-        return getattr(self.encoder, "max_characters_per_token", None)
-
-    @property
-    def is_variant(self) -> bool:
-        """Whether it departs from the paper's character CNN, LSTMs and shared weights."""
-        return list(self.as_options()) != ["char_cnn", "lstm"]
+    def format_version(self) -> int:
+        """The lowest that holds it, so that older releases open all that they can."""
+        return max(
+            self.encoder.format_version, self.stack.format_version, 1 + self.separate_directions
+        )
 
 
 def part_class(key: str) -> type[Part]:

@@ -34,12 +34,15 @@ def read_checked_arrays(
 
     With `shapes_only`, it reads only the start state. The rest are zeros that take no memory.
     """
-    if architecture.reads_words and WORD_TABLE not in found:
+    if architecture.encoder.reads_words and WORD_TABLE not in found:
         raise ModelError(
             f"The options have no char_cnn, so they call for a table of words, {WORD_TABLE}, but "
             f"{source} lacks it. {_REMEDY}"
         )
-    stack, with_words = architecture.stack, WORD_TABLE if architecture.reads_words else SOFTMAX[0]
+    stack, with_words = (
+        architecture.stack,
+        WORD_TABLE if architecture.encoder.reads_words else SOFTMAX[0],
+    )
     words = min((*found.get(with_words, ()), 0)[0], MAX_VOCABULARY)
     expected = {array.name: array.shape for array in architecture.arrays(words)}
     start_state = {n: expected.pop(n) for n in list(expected) if n.startswith(START_STATE)}

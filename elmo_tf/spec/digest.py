@@ -19,10 +19,10 @@ def model_hash(model: StoredModel, precision: str, with_mix: bool = False) -> "h
     for name in sorted(model.arrays):  # The start state is among them.
         if not name.startswith("softmax/") and (with_mix or name not in MIX):
             digest.update(np.ascontiguousarray(model.arrays[name]).data)
-    if model.architecture.reads_words:
+    if model.architecture.encoder.reads_words:
         digest.update(json.dumps(model.table_words).encode())
-    if model.dictionaries:
-        digest.update(model.dictionaries.to_json())
+    if model.encoder_data:
+        digest.update(model.encoder_data.to_json())
     if with_mix and model.mix_layer_norm:
         digest.update(b"layer norm")
     return digest

@@ -1,15 +1,18 @@
-"""The characters and words that an ELMoForManyLangs model knows, and the ids of a token."""
+"""The token encoder of ELMoForManyLangs: its options, arrays, dictionaries and ids."""
 
 import dataclasses
 import functools
-import json
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from elmo_tf.errors import ModelError
+from elmo_tf.spec.architecture import Array, EncoderData
+from elmo_tf.spec.parts import CNNOptions, projection_arrays
 
+WORD_EMBEDDINGS = "word_embed"  # Those that it has beside its characters.
 OOV, FILL = "<oov>", "<pad>"
 # That package swaps these two, and its weights were trained so.
 WORD_START, WORD_END = "<eow>", "<bow>"
@@ -17,8 +20,10 @@ MARKERS = "<bos>", "<eos>"  # For <S> and </S>. Each is spelled as one character
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Dictionaries:
+class Dictionaries(EncoderData):
     """Each entry names a row of an embedding. A model without word embeddings has no `words`."""
+
+    name = "dictionaries"
 
     characters: Sequence[str]
     words: Sequence[str] = ()
@@ -54,18 +59,56 @@ class Dictionaries:
     def _word_rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.words)}
 
-    def to_json(self) -> bytes:
-        values = {"characters": list(self.characters), "words": list(self.words)}
-        return json.dumps(values, ensure_ascii=False).encode()
+    def fits(self, arrays: Mapping[str, np.ndarray]) -> bool:
+        rows = [len(arrays.get(name, ())) for name in ("char_embed", WORD_EMBEDDINGS)]
+        return rows == [len(self.characters), len(self.words)]
+
+
+class ManyLangsCNNOptions(CNNOptions):
+    layer = "elmo_tf.layers:ManyLangsCNN"
+    format_version, markers, data_class = 3, MARKERS, Dictionaries
+
+    max_characters_per_token: Annotated[int, Field(ge=7, le=1024)]  # Room for `<bos>`.
+    n_characters: Annotated[int, Field(ge=1)]
+    n_words: Annotated[int, Field(ge=0)] = 0
+    word_dim: Annotated[int, Field(ge=0, le=65_536)] = 0
+
+    @property
+    def max_characters(self) -> None:
+        return None  # Its alphabet is its own.
+
+    @property
+    def token_limit(self) -> tuple[int, str]:
+        return self.max_characters_per_token - 2, "characters"
+
+    def ids(self, words: Sequence[str], model: Any) -> np.ndarray:
+        return model.encoder_data.ids(words, self.max_characters_per_token)
+
+    def fill_id(self, model: Any) -> int:
+        return model.encoder_data.fill_id
+
+    def arrays(self, size: int, words: int) -> Iterator[Array]:
+        yield from self._arrays_before_projection(self.n_characters, "cnn.")
+        if self.word_dim:
+            yield Array(WORD_EMBEDDINGS, (self.n_words, self.word_dim), "word_embeddings")
+        yield from projection_arrays(
+            self.word_dim + self.features, size
+        )  # The word's rows come first.
+
+    def layer_arguments(self) -> dict[str, Any]:
+        counts = "n_characters", "n_words"  # The layer takes the dictionaries instead.
+        return {k: v for k, v in super().layer_arguments().items() if k not in counts}
 
     @classmethod
-    def from_json(cls, content: bytes, source: object) -> Self:
-        try:
-            return cls(**json.loads(content))
-        except (ValueError, TypeError, RecursionError):
-            raise ModelError(
-                f"The dictionaries of {source} are missing or damaged. Copy it again."
-            ) from None
+    def config_of(cls, layer: Any) -> dict[str, Any]:
+        config = super().config_of(layer)
+        return config | {"n_characters": len(config["characters"]), "n_words": len(config["words"])}
+
+    def facts(self) -> dict[str, Any]:
+        read = f"the first {self.max_characters_per_token - 2} of a token"
+        words = f"{self.n_words:,} of size {self.word_dim}" if self.word_dim else "none"
+        facts = {"characters": f"{self.n_characters:,} known; {read}", "word embeddings": words}
+        return facts | super().facts()
 
 
 def _check(entries: Sequence[str], kind: str, special: list[str]) -> None:

@@ -30,19 +30,10 @@ def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture
     return architecture, validated(Additions, additions, source).tokenizer
 
 
-def version_for(architecture: Architecture, tokenizer: Tokenizer) -> int:
-    """The lowest version that holds the model, so that older releases open all that they can."""
-    if tokenizer not in FIRST_TOKENIZERS:
-        return 4
-    if architecture.has_dictionaries:
-        return 3
-    return 2 if architecture.is_variant else 1
-
-
 def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, Any]:
-    """Options that other ELMo tools accept too: they need every key, and 262 characters."""
+    """Options that other ELMo tools accept too: they need every key."""
     options = architecture.as_options()
-    if "char_cnn" in options:
-        options["char_cnn"]["n_characters"] = 262
-    additions = Additions(format_version=version_for(architecture, tokenizer), tokenizer=tokenizer)
+    options.get(architecture.encoder_key, {}).update(architecture.encoder.for_other_tools)
+    version = architecture.format_version if tokenizer in FIRST_TOKENIZERS else 4
+    additions = Additions(format_version=version, tokenizer=tokenizer)
     return {**options, "bidirectional": True, "elmo_tf": additions.model_dump()}

@@ -3,9 +3,10 @@
 Names are bilm-tf's where it has them. Nothing here imports TensorFlow.
 """
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 import pydantic
 from pydantic import Field
 
@@ -19,7 +20,6 @@ from elmo_tf.spec.architecture import (
 )
 
 WORD_TABLE = "embedding"
-WORD_EMBEDDINGS = "word_embed"  # Those that ELMoForManyLangs has beside its characters.
 
 Clip = Annotated[float, Field(gt=0)] | None
 MaxCharacters = Annotated[int, Field(ge=3, le=1024)]
@@ -52,12 +52,12 @@ def _highways(count: int, features: int, layer: str = "") -> Iterator[Array]:
             yield Array(f"{name}/b_{gate}", (features,), f"{highway}.{gate}_bias")
 
 
-def _projection(features: int, size: int) -> Iterator[Array]:
+def projection_arrays(features: int, size: int) -> Iterator[Array]:
     yield Array("CNN_proj/W_proj", (features, size), "projection")
     yield Array("CNN_proj/b_proj", (size,), "projection_bias")
 
 
-class _CNNOptions(_CharacterOptions):
+class CNNOptions(_CharacterOptions):
     activation: Literal["relu", "tanh"]
     embedding: CharacterEmbedding
     filters: Annotated[tuple[tuple[Size, Size], ...], Field(min_length=1, max_length=64)]
@@ -96,8 +96,10 @@ class _CNNOptions(_CharacterOptions):
         return self
 
 
-class CharCNNOptions(_CNNOptions):
+class CharCNNOptions(CNNOptions):
     layer = "elmo_tf.layers:CharCNN"
+    format_version = 1
+    for_other_tools: ClassVar = {"n_characters": 262}
 
     # 261 in training and 262 once published. The weights are the same.
     n_characters: Literal[261, 262] = Field(262, exclude=True)
@@ -105,43 +107,12 @@ class CharCNNOptions(_CNNOptions):
     def arrays(self, size: int, words: int) -> Iterator[Array]:
         yield from self._arrays_before_projection(261)
         if self.features != size:
-            yield from _projection(self.features, size)
-
-
-class ManyLangsCNNOptions(_CNNOptions):
-    """The dictionaries themselves are too long for an options file. See `StoredModel`."""
-
-    layer = "elmo_tf.layers:ManyLangsCNN"
-
-    max_characters_per_token: Annotated[int, Field(ge=7, le=1024)]  # Room for `<bos>`.
-    n_characters: Annotated[int, Field(ge=1)]
-    n_words: Annotated[int, Field(ge=0)] = 0
-    word_dim: Annotated[int, Field(ge=0, le=65_536)] = 0
-
-    def arrays(self, size: int, words: int) -> Iterator[Array]:
-        yield from self._arrays_before_projection(self.n_characters, "cnn.")
-        if self.word_dim:
-            yield Array(WORD_EMBEDDINGS, (self.n_words, self.word_dim), "word_embeddings")
-        yield from _projection(self.word_dim + self.features, size)  # The word's rows come first.
-
-    def layer_arguments(self) -> dict[str, Any]:
-        counts = "n_characters", "n_words"  # The layer takes the dictionaries instead.
-        return {k: v for k, v in super().layer_arguments().items() if k not in counts}
-
-    @classmethod
-    def config_of(cls, layer: Any) -> dict[str, Any]:
-        config = super().config_of(layer)
-        return config | {"n_characters": len(config["characters"]), "n_words": len(config["words"])}
-
-    def facts(self) -> dict[str, Any]:
-        read = f"the first {self.max_characters_per_token - 2} of a token"
-        words = f"{self.n_words:,} of size {self.word_dim}" if self.word_dim else "none"
-        facts = {"characters": f"{self.n_characters:,} known; {read}", "word embeddings": words}
-        return facts | super().facts()
+            yield from projection_arrays(self.features, size)
 
 
 class LSTMStackOptions(StackOptions):
     layer = "elmo_tf.layers:LSTMStack"
+    format_version = 1
 
     cell_clip: Clip = None
     proj_clip: Clip = None
@@ -194,7 +165,7 @@ class CharLSTMOptions(_CharacterOptions):
             yield Array(f"char_lstm_{k}/B", (gates,), f"lstms[{k}].bias")
         yield from _highways(self.n_highway, 2 * self.dim)
         if 2 * self.dim != size:
-            yield from _projection(2 * self.dim, size)
+            yield from projection_arrays(2 * self.dim, size)
 
     def facts(self) -> dict[str, Any]:
         return {"character BiLSTM": f"2 x {self.dim} cells", "highway layers": self.n_highway}
@@ -202,6 +173,10 @@ class CharLSTMOptions(_CharacterOptions):
 
 class WordTableOptions(EncoderOptions):
     layer = "elmo_tf.layers:WordTable"
+    reads_words = True
+
+    def ids(self, words: Sequence[str], model: Any) -> np.ndarray:
+        return np.array(model.vocabulary.ids(words), np.int32)[:, None]
 
     def arrays(self, size: int, words: int) -> Iterator[Array]:
         yield Array(WORD_TABLE, (words, size), "embeddings")
@@ -209,6 +184,7 @@ class WordTableOptions(EncoderOptions):
 
 class TransformerStackOptions(StackOptions):
     layer = "elmo_tf.layers:TransformerStack"
+    is_recurrent = False
 
     n_heads: Size
     window: Annotated[int, Field(ge=2, le=1024)]

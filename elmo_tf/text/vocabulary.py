@@ -11,6 +11,7 @@ from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.files.lines import read_lines
 
 SENTENCE_START, SENTENCE_END, UNKNOWN = SPECIAL_WORDS = "<S>", "</S>", "<UNK>"
+MARKERS = SENTENCE_START, SENTENCE_END  # Each direction opens with one, and closes with the other.
 
 SKIPPED_LINE = "!!!MAXTERMID"  # bilm-tf gives this line of a vocabulary no id.
 

@@ -8,7 +8,7 @@ from elmo_serving.publishing import write_warmup
 from elmo_serving.signatures import build_graph, sample_requests
 from elmo_tf.layers import ScalarMix
 from elmo_tf.loaders.export import (
-    DICTIONARIES,
+    ENCODER_DATA,
     FORMAT_VERSION,
     TABLE_WORDS,
     Manifest,
@@ -57,6 +57,6 @@ def write_saved_model(
     write_manifest(manifest, folder)
     if model.table_words:
         write_vocabulary(Vocabulary(model.table_words), folder / TABLE_WORDS)
-    if model.dictionaries:
-        (folder / DICTIONARIES).write_bytes(model.dictionaries.to_json())
+    if data := model.encoder_data:
+        (folder / ENCODER_DATA.format(data.name)).write_bytes(data.to_json())
     write_warmup(sample_requests(signatures), folder)

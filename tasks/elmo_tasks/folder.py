@@ -92,5 +92,5 @@ def _only_the_bilm(model: StoredModel) -> StoredModel:
     arrays = {
         name: a for name, a in model.arrays.items() if not name.startswith(("softmax/", "mix/"))
     }
-    words = model.vocabulary if model.architecture.reads_words else None
+    words = model.vocabulary if model.architecture.encoder.reads_words else None
     return dataclasses.replace(model, arrays=arrays, vocabulary=words, mix_layer_norm=False)

@@ -149,10 +149,10 @@ def _configured(
     architecture, tokenizer = parse_options(options, source)
     if saved and tokenizer == "auto" and "elmo_tf.tokenizer" not in overrides:
         tokenizer = saved.settings["fixed"]["tokenizer"]
-    if architecture.has_dictionaries:
+    if architecture.encoder.data_class:  # Batches are spelled in bilm-tf's ids, or in words.
         raise InputError(
-            "An ELMoForManyLangs model cannot be trained as a language model here. To fine-tune it "
-            "on a task, use the Keras layer with trainable_bilm=True."
+            f"A model with {architecture.encoder_key} cannot be trained as a language model here. "
+            "To fine-tune it on a task, use the Keras layer with trainable_bilm=True."
         )
     recipe = validated(Recipe, options, source)
     if parent and architecture.as_options() != parent.model.architecture.as_options():

@@ -77,7 +77,7 @@ class _Run:
 
     def train(self, deadline: float, signalled: threading.Event) -> None:
         job, plan, trainer = self._job, self._plan, self._trainer
-        width = plan.model.architecture.max_characters
+        width = plan.model.architecture.encoder.max_characters
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
         iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
         if self._devices.is_chief:

@@ -8,11 +8,12 @@ from elmo_tf.spec.architecture import Architecture
 # ONNX Runtime would otherwise report to its makers. It reads this as it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-_PARTS = "char_cnn", "char_lstm", "manylangs_cnn", "word_table", "lstm", "transformer"
-
 
 def check_known(architecture: Architecture) -> None:
-    for key in {architecture.encoder_key, architecture.stack_key}.difference(_PARTS):
+    from elmo_tf.engines.onnx.encoders import ENCODERS
+    from elmo_tf.engines.onnx.stacks import STACKS
+
+    for key in {architecture.encoder_key, architecture.stack_key}.difference(ENCODERS, STACKS):
         raise ModelError(
             f"This model's {key} has no ONNX form. Run it on the engine tensorflow, in float32 or "
             "bfloat16."

@@ -1,6 +1,6 @@
 """Token encoders: from the ids of N words to their `[N, P]` vectors, for each direction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,60 +8,52 @@ from elmo_tf.engines.onnx.graph import INT32, INT64, Value
 from elmo_tf.engines.onnx.products import Products, float32_products
 from elmo_tf.spec.architecture import BACKWARD
 from elmo_tf.spec.arrays import Arrays
-from elmo_tf.spec.parts import WORD_EMBEDDINGS, WORD_TABLE
+from elmo_tf.spec.manylangs import WORD_EMBEDDINGS
+from elmo_tf.spec.parts import WORD_TABLE
 from elmo_tf.spec.stored_model import StoredModel
-from elmo_tf.text.spelling import FILL_ID, spell
-from elmo_tf.text.vocabulary import Vocabulary
 
 WORDS_PER_GROUP = 128
-
-
-def word_ids(model: StoredModel, words: Sequence[str]) -> np.ndarray:
-    """What `encode` takes: int32 `[N, ids]`."""
-    if model.architecture.reads_words:
-        assert isinstance(model.vocabulary, Vocabulary)
-        return np.array(model.vocabulary.ids(words), np.int32)[:, None]
-    width = model.architecture.encoder.model_dump()["max_characters_per_token"]
-    return model.dictionaries.ids(words, width) if model.dictionaries else spell(words, width)
 
 
 def encode(model: StoredModel, ids: Value, products: Products) -> list[Value]:
     """One result for both directions, or one for each."""
     return [
-        _Encoder(model, prefix, products)(ids)
+        ENCODERS[model.architecture.encoder_key](_Encoder(model, prefix, products), ids)
         for prefix in ["", BACKWARD][: 1 + model.architecture.separate_directions]
     ]
 
 
 class _Encoder:
     def __init__(self, model: StoredModel, prefix: str, products: Products) -> None:
-        self._kind, self._products = model.architecture.encoder_key, products
+        self._products = products
         self._options = model.architecture.encoder.model_dump()
-        self._fill_id = np.int32(model.dictionaries.fill_id if model.dictionaries else FILL_ID)
+        self._fill_id = np.int32(model.architecture.encoder.fill_id(model))
         self._arrays: Arrays = {
             name.removeprefix(prefix): array
             for name, array in model.arrays.items()
             if name.startswith(prefix)
         }
 
-    def __call__(self, ids: Value) -> Value:
-        """Words go in groups of like length, so that short ones do not pay for long ones."""
+    def looked_up(self, ids: Value, table: str) -> Value:
+        return ids.graph.Gather(self._arrays[table], ids.graph.Gather(ids, 0, axis=1))
+
+    def spelled(self, ids: Value, features: Callable[..., Value], word_table: str = "") -> Value:
+        """Words go in groups of like length, so that short ones do not pay for long ones.
+
+        If the model has that `word_table`, a word's row in it comes before its characters.
+        """
         g = ids.graph
-        if self._kind == "word_table":
-            return g.Gather(self._arrays[WORD_TABLE], g.Gather(ids, 0, axis=1))
         width = self._options["max_characters_per_token"]
-        characters = g.Slice(ids, [-width], [width + 1], [1])  # ManyLangs' word's row comes first.
+        characters = g.Slice(ids, [-width], [width + 1], [1])
         is_spelling = g.Not(g.Equal(characters, self._fill_id)) & (characters > np.int32(0))
         ends = g.Cast(is_spelling, to=INT64) * np.arange(1, width + 1)
         count = ids.length()
         lengths, order = g.TopK(g.ReduceMax(ends, axes=[1], keepdims=0), count, outputs=2)
 
         def encode_group(span: slice, _: list[Value]) -> tuple[list[Value], list[Value]]:
-            read = self._read_with_lstms if self._kind == "char_lstm" else self._convolve
-            x = self._highways(read(characters[order[span]], lengths[span]))
-            if WORD_EMBEDDINGS in self._arrays:
-                rows = g.Gather(ids[order[span]], 0, axis=1)
-                x = g.Concat(g.Gather(self._arrays[WORD_EMBEDDINGS], rows), x, axis=1)
+            x = self._highways(features(self, characters[order[span]], lengths[span]))
+            if word_table in self._arrays:
+                x = g.Concat(self.looked_up(ids[order[span]], word_table), x, axis=1)
             if "CNN_proj/W_proj" in self._arrays:
                 (x,) = float32_products(x, [self._affine("CNN_proj", "proj")])
             return [x], []
@@ -73,7 +65,7 @@ class _Encoder:
         table = np.pad(self._arrays["char_embed"], [(1, 0), (0, 0)])  # Row 0 is for padding.
         return characters.graph.Gather(table, characters)
 
-    def _convolve(self, characters: Value, lengths: Value) -> Value:
+    def convolve(self, characters: Value, lengths: Value) -> Value:
         """From `[N, characters]` ids, with the longest word first, to `[N, features]`."""
         g, filters = characters.graph, self._options["filters"]
         embedded, strongest = self._embedded(characters), []
@@ -87,8 +79,8 @@ class _Encoder:
         biases = np.concatenate([self._arrays[f"CNN/b_cnn_{k}"] for k in range(len(filters))])
         return g.node(self._options["activation"].title(), g.Concat(*strongest, axis=1) + biases)
 
-    def _read_with_lstms(self, characters: Value, lengths: Value) -> Value:
-        """As `_convolve`. ONNX has this LSTM, with the gates in another order."""
+    def run_lstms(self, characters: Value, lengths: Value) -> Value:
+        """As `convolve`. ONNX has this LSTM, with the gates in another order."""
         g, cells = characters.graph, self._options["dim"]
 
         def both_directions(name: str, forget_bias: float = 0.0) -> np.ndarray:
@@ -119,3 +111,11 @@ class _Encoder:
 
     def _affine(self, group: str, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self._arrays[f"{group}/W_{name}"], self._arrays[f"{group}/b_{name}"]
+
+
+ENCODERS: dict[str, Callable[[_Encoder, Value], Value]] = {
+    "char_cnn": lambda encoder, ids: encoder.spelled(ids, _Encoder.convolve),
+    "char_lstm": lambda encoder, ids: encoder.spelled(ids, _Encoder.run_lstms),
+    "manylangs_cnn": lambda encoder, ids: encoder.spelled(ids, _Encoder.convolve, WORD_EMBEDDINGS),
+    "word_table": lambda encoder, ids: encoder.looked_up(ids, WORD_TABLE),
+}

@@ -13,7 +13,7 @@ from onnxruntime import InferenceSession as Session
 
 from elmo_tf.engines.cores import usable_cores
 from elmo_tf.engines.engine import Engine, Matrices, State
-from elmo_tf.engines.onnx.encoders import encode, word_ids
+from elmo_tf.engines.onnx.encoders import encode
 from elmo_tf.engines.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph, Value
 from elmo_tf.engines.onnx.products import PRODUCTS
 from elmo_tf.engines.onnx.stacks import run_stack, start_names, start_state
@@ -23,19 +23,16 @@ from elmo_tf.spec.stored_model import StoredModel
 
 class OnnxEngine(Engine):
     sentences_per_batch, tokens_per_batch = 256, 4096  # Twice that gains 2% for 150 MB.
+    model: StoredModel
 
     def __init__(self, model: StoredModel, precision: str) -> None:
         super().__init__(model)
-        self.model, self._products = model, PRODUCTS[precision]
+        self._products = PRODUCTS[precision]
         self.set_start_state([start_state(model, direction) for direction in (0, 1)])
         self._lock = threading.Lock()
         # A session's threads do not survive a fork, so each process makes its own.
         self._of_process: dict[int, list[Session]] = {}
         self._sessions()
-
-    @property
-    def dim(self) -> int:
-        return 2 * self.model.architecture.stack.projection_dim
 
     def stored(self) -> StoredModel:
         return self.model
@@ -53,7 +50,8 @@ class OnnxEngine(Engine):
         self.model = dataclasses.replace(self.model, arrays=self.model.arrays | arrays)
 
     def encode(self, words: list[str]) -> np.ndarray:
-        return np.hstack(self._sessions()[2].run(None, {"ids": word_ids(self.model, words)}))
+        ids = self.model.architecture.encoder.ids(words, self.model)
+        return np.hstack(self._sessions()[2].run(None, {"ids": ids}))
 
     def run_stacks(
         self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_tf.engines.engine import MARKERS
 from elmo_tf.engines.onnx import check_known
 from elmo_tf.engines.onnx.encoders import encode
 from elmo_tf.engines.onnx.graph import FLOAT, INT32, INT64, Graph, Shape, Value, Values
@@ -17,6 +16,7 @@ from elmo_tf.scoring import softmax
 from elmo_tf.spec.arrays import MIX
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.spelling import spell
+from elmo_tf.text.vocabulary import MARKERS
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**31 - 2**24  # A protocol buffer's limit, less room for the graph.
@@ -25,7 +25,7 @@ MAX_BYTES = 2**31 - 2**24  # A protocol buffer's limit, less room for the graph.
 def write_onnx(model: StoredModel, path: Path, precision: str) -> None:
     architecture = model.architecture
     check_known(architecture)
-    if not (width := architecture.max_characters):
+    if not (width := architecture.encoder.max_characters):
         raise ModelError(
             f"An ONNX file takes bilm-tf's character ids, and this model's "
             f"{architecture.encoder_key} does not read those. Run it with --engine onnx, or export "
@@ -63,7 +63,11 @@ def write_onnx(model: StoredModel, path: Path, precision: str) -> None:
 
 def _layers(model: StoredModel, ids: Value, is_token: Value, precision: str) -> Values:
     """Each `[B, T, 2P]`. What they hold at padding has no meaning."""
-    g, products, width = ids.graph, PRODUCTS[precision], model.architecture.max_characters or 0
+    g, products, width = (
+        ids.graph,
+        PRODUCTS[precision],
+        model.architecture.encoder.max_characters or 0,
+    )
     present = g.Cast(is_token, to=INT64)
     # A last sentence with no tokens gives the loops a turn to take, even in an empty batch.
     lengths = g.Concat(g.ReduceSum(present, [1], keepdims=0), [0], axis=0)

@@ -1,5 +1,8 @@
 """One direction's stack, run through a tree. Its layers have a row for each token read."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from elmo_tf.engines.onnx.graph import Value, Values
@@ -23,7 +26,7 @@ def start_names(direction: int) -> list[str]:
 def start_state(model: StoredModel, direction: int) -> list[np.ndarray]:
     """Each LSTM's cell and output in turn, with one row. A transformer has no state."""
     options = model.architecture.stack
-    if not isinstance(options, LSTMStackOptions):
+    if not options.is_recurrent:
         return []
     stored = [
         model.arrays.get(name, np.zeros((options.n_layers, size), np.float32))
@@ -43,11 +46,19 @@ def run_stack(
     products: Products,
 ) -> tuple[Values, Values]:
     """The layers, and the state in which sentences end, in the order of `tree.is_last`."""
-    options = model.architecture.stack
-    if isinstance(options, TransformerStackOptions):
-        inputs = word_vectors[tree.words[tree.node_of_token]]
-        return _transformer(model, options, direction, tree, inputs, products), []
-    assert isinstance(options, LSTMStackOptions)
+    run = STACKS[model.architecture.stack_key]
+    return run(model, model.architecture.stack, direction, tree, word_vectors, state, products)
+
+
+def _lstms(
+    model: StoredModel,
+    options: LSTMStackOptions,
+    direction: int,
+    tree: PrefixTree[Value],
+    word_vectors: Value,
+    state: Values,
+    products: Products,
+) -> tuple[Values, Values]:
     inputs, layers, final = word_vectors, [], []
     for k in range(options.n_layers):
         start = state[2 * k : 2 * k + 2]
@@ -111,10 +122,12 @@ def _transformer(
     options: TransformerStackOptions,
     direction: int,
     tree: PrefixTree[Value],
-    x: Value,
+    word_vectors: Value,
+    state: Values,
     products: Products,
-) -> Values:
+) -> tuple[Values, Values]:
     """`TransformerBlock` has the equations."""
+    x = word_vectors[tree.words[tree.node_of_token]]
     g, size, heads, window = x.graph, options.projection_dim, options.n_heads, options.window
 
     def array(name: str) -> np.ndarray:
@@ -162,4 +175,7 @@ def _transformer(
         x += affine(attend(qkv, array(f"{block}/distance_bias")), block, "attended") * size**-0.5
         x += feed_forward(x, block) * options.dim**-0.5
         layers.append(x)
-    return [*layers[:-1], norm(x, "top_norm")]
+    return [*layers[:-1], norm(x, "top_norm")], []
+
+
+STACKS: dict[str, Callable[..., Any]] = {"lstm": _lstms, "transformer": _transformer}

@@ -5,7 +5,15 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLM
-from elmo_tf.layers import CharCNN, CharLSTM, EncoderPair, LSTMStack, ManyLangsCNN, TransformerStack
+from elmo_tf.layers import Highway, ProjectedLSTM
+from elmo_tf.layers.variants.transformer_block import TransformerBlock
+from elmo_tf.loaders.keras_weights import layers_within
+
+_KERNELS = {
+    Highway: ("carry_kernel", "transform_kernel"),
+    ProjectedLSTM: ("kernel", "recurrent_kernel", "projection"),
+    TransformerBlock: ("kernels",),
+}
 
 
 def round_products(bilm: BiLM) -> None:
@@ -14,27 +22,10 @@ def round_products(bilm: BiLM) -> None:
     Only for a biLM that runs here: they have no gradient, and cannot be exported.
     """
     if _bfloat16_products_truncate():
-        for part in (bilm.token_encoder, *bilm.stacks):
-            _replace_kernels(part)
-
-
-def _replace_kernels(part: keras.layers.Layer) -> None:
-    if isinstance(part, EncoderPair):
-        _replace_kernels(part.forward_encoder)
-        _replace_kernels(part.backward_encoder)
-    if isinstance(part, ManyLangsCNN):
-        _replace_kernels(part.cnn)
-    for highway in part.highways if isinstance(part, CharCNN | CharLSTM) else []:
-        highway.carry_kernel = _RoundedMatrix(highway.carry_kernel)
-        highway.transform_kernel = _RoundedMatrix(highway.transform_kernel)
-    for lstm in part.lstms if isinstance(part, LSTMStack | CharLSTM) else []:
-        lstm.kernel, lstm.recurrent_kernel = (
-            _RoundedMatrix(lstm.kernel),
-            _RoundedMatrix(lstm.recurrent_kernel),
-        )
-        lstm.projection = None if lstm.projection is None else _RoundedMatrix(lstm.projection)
-    for block in part.blocks if isinstance(part, TransformerStack) else []:
-        block.kernels = {name: _RoundedMatrix(kernel) for name, kernel in block.kernels.items()}
+        for layer in layers_within(bilm):
+            for name in _KERNELS.get(type(layer), ()):
+                if (kernels := getattr(layer, name)) is not None:
+                    setattr(layer, name, keras.tree.map_structure(_RoundedMatrix, kernels))
 
 
 def _bfloat16_products_truncate() -> bool:

@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from elmo_tf import kernels
 from elmo_tf.bilm import BiLM
-from elmo_tf.elmo import Elmo
 from elmo_tf.engines.engine import Activations, Engine, Matrices, State, not_recurrent
 from elmo_tf.engines.prefix_tree import PrefixTree
 from elmo_tf.engines.tensorflow.bfloat16 import round_products
@@ -18,22 +17,33 @@ from elmo_tf.kernels.encoders import encode
 from elmo_tf.kernels.schedule import ROW_COUNTS, Schedule, rounded_up
 from elmo_tf.layers.stack import require_state
 from elmo_tf.layers.token_encoder import token_ids
-from elmo_tf.loaders.keras_file import stored_model_of
-from elmo_tf.loaders.keras_weights import arrays_of, build_bilm, named_variables
+from elmo_tf.loaders.keras_file import BorrowedLayer, stored_model_of
+from elmo_tf.loaders.keras_weights import Slot, arrays_of, build_bilm, named_variables
 from elmo_tf.scoring import Softmax
 from elmo_tf.spec.architecture import START_STATE
-from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.spec.stored_model import Model, StoredModel
 
 _INDICES = tf.TensorSpec([None], tf.int32)
 _STRINGS = tf.TensorSpec([None], tf.string)
 
 
-def tensorflow_engine(model: StoredModel | Elmo, precision: str) -> "TensorFlowEngine":
-    if isinstance(model, Elmo):
-        return PlainEngine(model, model.bilm, precision)
+def tensorflow_engine(model: StoredModel | BorrowedLayer, precision: str) -> "TensorFlowEngine":
+    if isinstance(model, BorrowedLayer):
+        return BorrowingEngine(model, model.layer.bilm)
     bilm = build_bilm(model, precision)
     is_known = kernels.knows(bilm.token_encoder, *bilm.stacks)
-    return (TensorFlowEngine if is_known else PlainEngine)(model, bilm, precision)
+    engine = (TensorFlowEngine if is_known else PlainEngine)(model, bilm)
+    # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
+    engine.variables = {
+        name: slot
+        for name, slot in named_variables(bilm).items()
+        if precision == "float32" or name.startswith(START_STATE)
+    }
+    arrays = {name: a for name, a in model.arrays.items() if name not in engine.variables}
+    engine.model = dataclasses.replace(model, arrays=arrays)
+    if precision == "bfloat16":
+        round_products(bilm)
+    return engine
 
 
 class _DeviceSoftmax(Softmax):
@@ -56,32 +66,16 @@ class _DeviceSoftmax(Softmax):
 
 class TensorFlowEngine(Engine):
     softmax_class = _DeviceSoftmax
+    model: Any
+    variables: dict[str, Slot]  # They hold the arrays that `model` lacks.
 
-    def __init__(self, model: StoredModel | Elmo, bilm: BiLM, precision: str) -> None:
-        super().__init__(model if isinstance(model, StoredModel) else bilm)
-        self.model, self.bilm = model, bilm
+    def __init__(self, model: Model, bilm: BiLM) -> None:
+        super().__init__(model)
+        self.bilm = bilm
         self._graph = functools.cache(self._trace)
-        if isinstance(model, StoredModel):
-            # Exact variables make the arrays a needless copy; rounded ones would spoil `save`.
-            self._variables = {
-                name: slot
-                for name, slot in named_variables(bilm).items()
-                if precision == "float32" or name.startswith(START_STATE)
-            }
-            arrays = {name: a for name, a in model.arrays.items() if name not in self._variables}
-            self.model = dataclasses.replace(model, arrays=arrays)
-        if precision == "bfloat16":
-            round_products(bilm)
-
-    @property
-    def dim(self) -> int:
-        return self.bilm.dim
 
     def stored(self) -> StoredModel:
-        if isinstance(self.model, Elmo):
-            return stored_model_of(self.model)
-        arrays = self.model.arrays | arrays_of(self._variables)
-        return dataclasses.replace(self.model, arrays=arrays)
+        return dataclasses.replace(self.model, arrays=self.model.arrays | arrays_of(self.variables))
 
     def start_state(self, rows: int) -> State:
         return _in_numpy(self.bilm.start_state(rows))
@@ -90,11 +84,11 @@ class TensorFlowEngine(Engine):
         for stack, own in zip(self.bilm.stacks, self._nested(state), strict=True):
             stack.set_start_state(own)
 
-    def require_recurrent_state(self, feature: str) -> None:
+    def require_state(self, feature: str) -> None:
         for stack in self.bilm.stacks:
             require_state(type(stack), feature)
             if not stack.is_recurrent:
-                raise not_recurrent(feature, type(stack).__name__)
+                raise not_recurrent(feature, f"a {type(stack).__name__}")
 
     def encode(self, words: list[str]) -> np.ndarray:
         return self._encoder(tf.constant([word.encode() for word in words])).numpy()
@@ -132,7 +126,7 @@ class TensorFlowEngine(Engine):
                 final.append(last if state else ())
             return layers, final
 
-        vectors = tf.TensorSpec([None, self.dim // 2])
+        vectors = tf.TensorSpec([None, self.outline.dim // 2])
         return _traced(run, [[_INDICES] * 5] * 2, [vectors] * 2, self._state_specs(with_state))
 
     def _nested(self, state: list) -> Any:
@@ -171,6 +165,14 @@ class PlainEngine(TensorFlowEngine):
 
         lengths = tf.TensorSpec([None], tf.int64)
         return _traced(run, _STRINGS, lengths, self._state_specs(with_state))
+
+
+class BorrowingEngine(PlainEngine):
+    def stored(self) -> StoredModel:
+        return stored_model_of(self.model.layer)  # It says why no file can hold this layer.
+
+    def for_pickle(self) -> Any:
+        return self.model.layer
 
 
 def _rounded_indices(tree: PrefixTree, keep_rows: bool) -> Matrices:

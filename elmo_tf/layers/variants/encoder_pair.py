@@ -6,8 +6,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.errors import InputError
-from elmo_tf.layers.token_encoder import TokenEncoder
-from elmo_tf.spec.manylangs import Dictionaries
+from elmo_tf.layers.token_encoder import TokenEncoder, markers_of
 
 _PARTS = "forward_encoder", "backward_encoder"
 
@@ -35,14 +34,11 @@ class EncoderPair(TokenEncoder):
         self.backward_encoder = backward_encoder
         self.projection_dim = 2 * forward_encoder.projection_dim
         self.max_characters = forward_encoder.max_characters
+        self.markers = markers_of(forward_encoder)
 
     @property
     def words(self) -> list[str]:
         return self.forward_encoder.words
-
-    @property
-    def dictionaries(self) -> Dictionaries:
-        return self.forward_encoder.dictionaries
 
     def build(self, input_shape: tuple[int | None, ...] | None = None) -> None:
         for encoder in (self.forward_encoder, self.backward_encoder):

@@ -13,8 +13,8 @@ from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders.manylangs.torch_file import Tensor, open_tensors
 from elmo_tf.spec.architecture import START_STATE, Architecture, Section, Size, validated
 from elmo_tf.spec.arrays import Shape, read_checked_arrays
-from elmo_tf.spec.manylangs import Dictionaries
-from elmo_tf.spec.parts import WORD_EMBEDDINGS, lstm_prefix
+from elmo_tf.spec.manylangs import WORD_EMBEDDINGS, Dictionaries
+from elmo_tf.spec.parts import lstm_prefix
 from elmo_tf.spec.stored_model import StoredModel
 
 MARKS = ENCODER_FILE, STACKS_FILE = "token_embedder.pkl", "encoder.pkl"
@@ -90,7 +90,7 @@ def read_manylangs(folder: Path, source: object, shapes_only: bool = False) -> S
         shapes = {a.name: a.shape for a in architecture.arrays() if START_STATE not in a.name}
         arrays = read_checked_arrays(architecture, shapes, read, source, shapes_only)
     return StoredModel(
-        architecture, arrays, source_format="ELMoForManyLangs", dictionaries=dictionaries
+        architecture, arrays, source_format="ELMoForManyLangs", encoder_data=dictionaries
     )
 
 

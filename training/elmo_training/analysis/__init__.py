@@ -1,1 +1,0 @@
-"""Forwards a released name to `elmo_paper.analysis`."""

@@ -1,1 +1,0 @@
-"""Forwards a released command to `elmo_paper.reproduce`."""
