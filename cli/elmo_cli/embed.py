@@ -76,7 +76,7 @@ def run(flags: Flags) -> None:
     vocab_path = _new_vocabulary_path(flags)
     check_readable(flags.input)
     encoder = _connect(flags) if flags.server else load_embedder(flags)
-    _check_output(flags, encoder.dim)
+    _check_output(flags, encoder)
     sentences, to_embed = itertools.tee(sentences_of(flags, encoder.tokenizer, flags.shard))
     layers = "average" if flags.layers is None else flags.layers
     arrays = encoder.embed_iter((record.tokens for record, _ in to_embed), layers)
@@ -106,11 +106,18 @@ def _inputs(flags: Flags) -> list[str | None]:
     return [flags.input, flags.model, *model_files(flags).values()]
 
 
-def _check_output(flags: Flags, dim: int | None = None) -> None:
+def _check_output(flags: Flags, encoder: Any = None) -> None:
     from elmo_tf.outputs.earlier_vectors import embedded_vectors
 
+    def count() -> int:
+        is_a_file = Path(flags.input).is_file()  # A pipe can be read only once.
+        return (
+            sum(1 for _ in sentences_of(flags, encoder.tokenizer, flags.shard)) if is_a_file else -1
+        )
+
     if flags.output != "-":
-        embedded_vectors(dim).checked(flags.output, _inputs(flags), flags.overwrite)
+        kind = embedded_vectors(encoder.dim, count) if encoder else embedded_vectors()
+        kind.checked(flags.output, _inputs(flags), flags.overwrite)
 
 
 def _check_key_is_no_text(record: Any) -> None:

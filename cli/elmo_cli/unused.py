@@ -26,6 +26,14 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
         yield on_a_gpu, "with the engine onnx, which runs on the CPU"
     if value("split_sentences") is False:
         yield "language", "without --split-sentences"
+    if command in ("embed", "score"):
+        from elmo_tf.readers.source import format_of
+
+        # The file's own tokens are kept, so only the tokenizer that they agree with does no harm.
+        own = {"conll": "whitespace", "conllu": "whitespace", "fasta": "characters"}
+        kind = format_of(flags.input, flags.input_format)
+        if own.get(kind, flags.tokenizer) != flags.tokenizer:
+            yield "tokenizer", f"on {kind}, which holds tokens"
     if command in ("vectors", "ngram"):
         yield "id_column", "here, as the results have no keys"
     if command in ("neighbours", "probe", "task") and not (value("vectors") or value("model")):

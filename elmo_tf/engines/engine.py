@@ -127,7 +127,7 @@ class Engine(abc.ABC):
             self._token_limit = None  # Once is enough.
             warnings.warn(
                 f"A token of {size(longest)} {unit} ({longest[:20]!r}...) was cut short to "
-                f"this model's {room}, as in the original.",
+                f"this model's {room}. If it is not one word, choose the tokenizer 'characters'.",
                 ElmoWarning,
                 stacklevel=2,
             )

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
@@ -21,10 +22,10 @@ _JSON_LINE = re.compile(
 _COLUMNS = re.compile(r"key( start end( text)?)?( vector|( vector(_\d+)+)++)")
 
 
-def embedded_vectors(dim: int | None = None) -> OutputKind:
+def embedded_vectors(dim: int | None = None, count: Callable[[], int] | None = None) -> OutputKind:
     """Early .npy and .npz files have no mark, and are byte for byte what NumPy would write.
 
-    They count as ours only with vectors of the model's `dim`, once that is known.
+    Once `dim` and the `count` of records are known, they count as ours only if they have those.
     """
 
     def recognises(path: Path) -> bool:
@@ -33,7 +34,9 @@ def embedded_vectors(dim: int | None = None) -> OutputKind:
         line = first_line(path)
         if line.startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
             is_marked, shapes = _npz_shapes(path) if line[:2] == b"PK" else _npy_shapes(path)
-            return _are_vectors(shapes, None if is_marked else dim)
+            if is_marked or not _are_vectors(shapes, dim):
+                return is_marked and _are_vectors(shapes)
+            return not count or count() == (len(shapes) if line[:2] == b"PK" else shapes[0][1][0])
         return bool(_JSON_LINE.fullmatch(line) or _COLUMNS.fullmatch(written_columns(path)))
 
     return OutputKind("embed", recognises)
@@ -61,7 +64,7 @@ def _npy_shapes(path: Path) -> tuple[bool, Shapes]:
 def _npz_shapes(path: Path) -> tuple[bool, Shapes]:
     shapes = []
     with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist()[:_ARRAYS_TO_CHECK]:
+        for member in archive.infolist()[: _ARRAYS_TO_CHECK if archive.comment else None]:
             if member.compress_type != zipfile.ZIP_STORED:
                 raise ValueError("Compressed.")
             with archive.open(member) as file:

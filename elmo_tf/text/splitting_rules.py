@@ -47,14 +47,16 @@ _ABBREVIATION = (
     r"(?:Mrs?|Ms|Messrs|Drs?|Prof|Rev|Hon|St|Mt|Jr|Sr|Sens?|Reps?|Gov|Gen|Lt|Sgt|Maj|Col|Capt|Adm"
     r"|Cpl|Brig|Pfc|Cmdr|Corp|Inc|Co|Ltd|Bros|Assn|Nos?|vs?|etc|[^\P{Lu}I])"  # Or an initial.
 )
-_WITHIN_WORD = r"[-\x{2010}\x{2011}&._\x{b7}\x{5f4}'’]"
+_WITHIN_WORD = r"[-\x{2010}\x{2011}&._\x{b7}\x{55a}-\x{55c}\x{55e}\x{5f4}'’]"
 _WORD = rf"(?:\pN+(?:[.,:]\pN+)+|{_LETTER})(?:{_WITHIN_WORD}?{_LETTER})*"
+_IN_ADDRESS = r"\w\x{c0}-\x{52f}"  # Latin, Greek and Cyrillic.
 _IN_URL = r"[^ <>\"“”«»()\[\]\x{2013}\x{2014}\x{2026}\x{3001}-\x{303f}\x{ff01}-\x{ff20}]"
 _TOKEN = "|".join(
     [
-        rf"(?i:https?://|ftp://|www\.)(?:{_IN_URL}|\({_IN_URL}*\))*"
+        r"(?i:https?://|ftp://|www\.|\w[\w.-]{0,63}\.(?:com|org|net|edu|gov|io|co|ly)/)"
+        rf"(?:{_IN_URL}|\({_IN_URL}*\))*"
         rf"(?:{_ALNUM}|[/=#_-]|\({_IN_URL}*\))",
-        r"\w[\w.+%-]{0,63}@\w[\w-]*(?:\.\w[\w-]*)+",  # An address.
+        rf"[{_IN_ADDRESS}][{_IN_ADDRESS}.+%-]{{0,63}}@[{_IN_ADDRESS}-]+(?:\.[{_IN_ADDRESS}-]+)+",
         rf"[@#][\d_]*\pL(?:{_LETTER}|_)*",  # @name, #tag
         rf"(?:{_ALPHA}\.|Ph\.)(?:{_ALPHA}\.)+\B(?:-{_ALNUM}+)*",  # U.S.
         rf"{_ABBREVIATION}\.\B",
@@ -98,6 +100,7 @@ _WORDS = Rules(
     token=_TOKEN,
     after={
         f" [{JOINERS}]+": " ",
+        f"(?i)(^| )(n) +({_APOSTROPHE}t) ": r" \2\3 ",  # It came split, as in "do n't".
         rf" (?:([ODL])({_APOSTROPHE}\p{{Lu}})|([Oo])({_APOSTROPHE}clock))": r" \1\3 \2\4",
     },
     skipped=SPACES + INVISIBLE + JOINERS + r"\p{Cc}\x{200b}",
@@ -106,11 +109,15 @@ _WORDS = Rules(
 # `auto` takes a string for raw text if it has a sure sign, or else a mark that touches a word and
 # none that stands free. Tokenised corpora have some of the latter, such as "Mr." and "Yahoo!".
 _MARK = r"[,;:!?\x{589}\x{60c}\x{61b}\x{61f}\x{6d4}\x{964}\x{965}\x{1362}…]"  # Or a full stop.
+_EMOJI = r"[\x{2600}-\x{27bf}\x{1f300}-\x{1f3fa}\x{1f400}-\x{1faff}]"
 SURELY_RAW = "|".join(
     [
         f"{_ALPHA}{{2}}, ",
         rf"(^| ){_LOWER}{{2,}}[.!?]+{_CLOSING} *$",
         rf"(?i:[a-z]n{_APOSTROPHE}t|[a-z]{_APOSTROPHE}(m|re|ve))($|[ .,;:!?])",
+        rf"(?i:\b(that|s?he|there|what|let)'s)\b|\bIt's\b|({_ALPHA}{{2}}|[^n ])’{_ALPHA}",
+        rf'(^| )["“]{_ALPHA}[^"]*{_ALPHA}["”]|([a-z]|{_EMOJI}){_EMOJI}|{_EMOJI}[a-zA-Z]',
+        rf"\x{{f0b}}{_ALPHA}{{1,8}}\x{{f0b}}",  # Tibetan marks its syllables, and has few spaces.
         rf"[{CHINESE_AND_JAPANESE}{SOUTHEAST_ASIAN}\x{{3001}}-\x{{303f}}\x{{ff01}}-\x{{ff20}}]{{17}}",
     ]
 )
@@ -129,7 +136,8 @@ FREE_MARK = rf"(^| )([.。，、]|{_MARK}|[!?]+|[\"()]|``|''|{_CLITIC}|n't)( |$)
 CONVENTIONS: dict[str, Rewrites] = {
     "negation": {r"(?i)(\pL)(n) +('t) ": r"\1 \2\3 "},  # do n't
     "whole_negation": {r"(?i)(n) +('t) ": r"\1\2 "},  # don't
-    "whole_clitics": {r"([\pL\pN]) +('(?i:s|d|m|re|ve|ll)) ": r"\1\2 "},  # it's
+    "whole_s": {r"([\pL\pN]) +('[sS]) ": r"\1\2 "},  # it's
+    "whole_clitics": {r"(\pL) +('(?i:d|m|re|ve|ll)) ": r"\1\2 "},  # I'm
     "whole_names": {r" ([ODLo]) ('\pL)": r" \1\2"},  # O'Brien
     # RE2 cannot look ahead, so the second rewrite takes the hyphens that the first passes over.
     "hyphens": {r"([\pL\pN])-(\pL)": r"\1 - \2", r"( \pL)-(\pL)": r"\1 - \2"},  # well - known

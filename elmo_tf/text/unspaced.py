@@ -1,23 +1,20 @@
 """Refuses text in scripts that put no spaces between words, where a tokenizer needs them."""
 
+import re
 from collections.abc import Sequence
 
-import re2
-
 from elmo_tf.errors import InputError
-from elmo_tf.text.splitting_rules import CHINESE_AND_JAPANESE, SOUTHEAST_ASIAN
 from elmo_tf.text.tokenizers import Tokenizer
 
 # A few such lines among others are split as well as can be, and stop no job.
 MAX_SHARE_OF_TEXTS = 0.1
+# Between spaces, on average. Text that has been split into words has under two.
+MAX_SYLLABLES = 4
 
-# Runs that are too long to be a word. Katakana words are long, so those count only with a mark.
-_SOUTHEAST_ASIAN_RUN = f"[{SOUTHEAST_ASIAN}]{{17}}"
-_ANY_RUN = (
-    rf"{_SOUTHEAST_ASIAN_RUN}|[\p{{Han}}\p{{Hiragana}}][{CHINESE_AND_JAPANESE}]{{5}}"
-    rf"|[{CHINESE_AND_JAPANESE}][。、，！？]"
-)
-_SEQUENCE = re2.compile("[A-Z]{49,}[*]?|[acgtun]{49,}")  # A protein or a gene, past what is read.
+# Each script's letters, and about how much of a syllable one is.
+_SOUTHEAST_ASIAN = {re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"): 0.35}
+_EAST_ASIAN = {re.compile("[\u3400-\u9fff]"): 1.0, re.compile("[\u3041-\u30ff]"): 0.5}
+_SEQUENCE = re.compile("[A-Z]{49,}[*]?|[acgtun]{49,}")  # A protein or a gene, past what is read.
 
 
 class UnspacedTextCheck:
@@ -26,7 +23,7 @@ class UnspacedTextCheck:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         splits_chinese = tokenizer.startswith(("words", "prose"))
-        self._run = re2.compile(_SOUTHEAST_ASIAN_RUN if splits_chinese else _ANY_RUN)
+        self._scripts = _SOUTHEAST_ASIAN | ({} if splits_chinese else _EAST_ASIAN)
         self._texts = self._unspaced = 0
 
     def __call__(self, texts: Sequence[tuple[object, str]]) -> None:
@@ -44,9 +41,7 @@ class UnspacedTextCheck:
             )
 
     def _is_unspaced(self, text: str) -> bool:
-        """Whether such runs are most of it, as a name or a quotation in English is not."""
-        if " " not in text and _SEQUENCE.fullmatch(text.strip()):
-            return True
-        if text.isascii() or not self._run.search(text):
-            return False
-        return 2 * sum(len(run) for run in text.split() if self._run.search(run)) > len(text)
+        if text.isascii():
+            return bool(_SEQUENCE.fullmatch(text.strip()))
+        syllables = sum(share * len(s.findall(text)) for s, share in self._scripts.items())
+        return syllables > MAX_SYLLABLES * len(text.split())

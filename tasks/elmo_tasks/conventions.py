@@ -3,18 +3,20 @@
 import itertools
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from elmo_tf.text.tokenizers import Tokenizer, split
+from elmo_tf.text.tokenizers import Tokenizer
 
-SAMPLED_TOKENS, SAMPLED_WORDS, MAX_SPLIT_SHARE = 1_000_000, 2000, 0.2
+SAMPLED_TOKENS, MAX_SHARE_OF_CHINESE_WORDS = 1_000_000, 0.2
+
+_SPLIT_BEFORE_N, _SPLIT_AFTER_N, _WHOLE = " [nN]['’][tT] ", "[nN] ['’][tT] ", r"\w[nN]['’][tT] "
 
 # For each convention: how tokens look with it, and how they look without.
 _SIGNS = {
-    "negation": (r"(?i) n['’]t ", r"(?i)n ['’]t |\wn['’]t "),
-    "whole_negation": (r"(?i)\wn['’]t ", r"(?i)n ['’]t | n['’]t "),
-    "whole_clitics": (r"(?i)\w['’](s|d|m|re|ve|ll) ", r"(?i) ['’](s|d|m|re|ve|ll) "),
+    "negation": (_SPLIT_BEFORE_N, _SPLIT_AFTER_N),
+    "whole_negation": (_WHOLE, f"{_SPLIT_BEFORE_N}|{_SPLIT_AFTER_N}"),
+    "whole_s": (r"(?i)\w['’]s ", r"(?i) ['’]s "),
+    "whole_clitics": (r"(?i)\w['’](d|m|re|ve|ll) ", r"(?i) ['’](d|m|re|ve|ll) "),
     "whole_names": (r" ([ODL]['’][A-Z]|o['’]clock)", r" ([ODL] ['’][A-Z]|o ['’]clock)"),
     # A dash between words looks the same, so only what begins many compounds is counted.
     "hyphens": (
@@ -34,14 +36,15 @@ def tokenizer_like(rows: Iterable[Sequence[str]], tokenizer: Tokenizer) -> Token
         return tokenizer
     tokens = list(itertools.islice(itertools.chain.from_iterable(rows), SAMPLED_TOKENS))
     text = f" {' '.join(tokens)} "
-    conventions = [name for name, signs in _SIGNS.items() if _is_commoner(*signs, text)]
-    sample = Counter(tokens[:SAMPLED_WORDS])
-    parts = split(list(sample), "+".join(["prose", *conventions]))
-    cut = sum(count for count, own in zip(sample.values(), parts, strict=True) if len(own) > 1)
-    # As in segmented Chinese, or in text that was split only at spaces.
-    if cut > MAX_SPLIT_SHARE * sample.total() or _is_commoner(*_MARKS_TOUCH_WORDS, text):
+    is_segmented = len(re.findall(" [\u3400-\u9fff]{2}", text)) > MAX_SHARE_OF_CHINESE_WORDS * len(
+        tokens
+    )
+    if is_segmented or _is_commoner(*_MARKS_TOUCH_WORDS, text):
         print("The data has tokens of its own, so raw text is split at spaces.", file=sys.stderr)
         return "whitespace"
+    conventions = [name for name, signs in _SIGNS.items() if _is_commoner(*signs, text)]
+    if "whole_negation" in conventions and "negation" in conventions:
+        conventions.remove("negation")
     return "+".join([tokenizer.partition("+")[0], *conventions])
 
 

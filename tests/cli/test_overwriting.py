@@ -16,6 +16,7 @@ from gensim.models import KeyedVectors
 from matplotlib.figure import Figure
 
 import elmo_serving
+import elmo_tf
 from elmo_paper.analysis.neighbours import find_neighbours
 from elmo_paper.analysis.sense_picture import PICTURE
 from elmo_paper.analysis.static_vectors import train_word_vectors
@@ -232,3 +233,13 @@ def test_forgotten_sentences_are_nowhere(cli, suffix):
     assert sorted(os.listdir()) == ["in.csv", "in.txt"]
     printed = cli(*command, *["--id-column", "id", "--split-sentences"] * (suffix != "npy"))
     assert b"Zanzibar" not in Path(f"out.{suffix}").read_bytes() + printed.err.encode()
+
+
+def test_a_strangers_arrays_of_the_models_width_are_not_replaced(cli, tmp_path):
+    (tmp_path / "one.txt").write_text("Yes")
+    matrix = np.ones((30, elmo_tf.load(STANDARD, engine="onnx").dim), np.float32)
+    np.save(tmp_path / "mine.npy", matrix)
+    np.savez(tmp_path / "mine.npz", first=matrix, second=matrix[:9])
+    for name in "mine.npy", "mine.npz":
+        error = cli.fails("embed", tmp_path / "one.txt", tmp_path / name, *MODEL, "--pooled")
+        assert "--overwrite" in error

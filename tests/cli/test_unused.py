@@ -16,6 +16,7 @@ TRAIN = "task train classification --train a.csv --output task"
     [
         ("embed a.csv out.npy --pooled --id-column id", "--id-column"),
         ("embed a.fasta out.hdf5 --id-column id", "--id-column"),
+        ("embed a.fasta out.hdf5 --tokenizer words", "--tokenizer"),
         ("embed a.csv out.hdf5 --sheet 1", "--sheet"),
         ("embed a.csv out.hdf5 --engine onnx --cuda-device 0", "--cuda-device"),
         ("score a.csv --precision int8 --tf32", "--tf32"),

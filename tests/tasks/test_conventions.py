@@ -33,6 +33,25 @@ def test_data_that_no_rule_gives_is_split_at_spaces(text):
     assert tokenizer_like([text.split()], "auto") == "whitespace"
 
 
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["POS*TESCO 12/03 card#1234", "rent 03/2024", "Thanks, it isn't paid."],
+        ["j’aime ce film", "c’est nul !", "Oui, c’est bien."],
+    ],
+)
+def test_raw_training_text_keeps_the_tokenizer_that_split_it(texts):
+    assert tokenizer_like(split(texts, "auto"), "auto") == "auto"
+
+
+def test_each_clitic_follows_the_data_and_a_tie_takes_a_form_that_it_has():
+    rows = [["I'm", "sure", "it", "'s", "so", ":", "do", "n't", "or", "don't"]]
+    tokenizer = tokenizer_like(rows, "auto")
+    assert split(["I'm sure it's not, don't"], tokenizer) == [
+        ["I'm", "sure", "it", "'s", "not", ",", "do", "n't"]
+    ]
+
+
 def test_a_task_keeps_the_convention_in_its_folder_and_its_export(cli, tmp_path):
     examples = [("I do n't like it .", "neg"), ("I like it .", "pos")] * 10
     options = {"model": STANDARD, "epochs": 1, "units": 4}

@@ -143,6 +143,13 @@ def test_cases(name, case, lines):
         ("(See www.a.org/b_(c), @pat_1 or #tag.)", "( See www.a.org/b_(c) , @pat_1 or #tag . )"),
         ("Mail a.b@c.org!👍👍🇳🇴🇸🇪❤\ufe0f.", "Mail a.b@c.org ! 👍 👍 🇳🇴 🇸🇪 ❤\ufe0f ."),
         ("\ufeff\u200fone\u200btwo \u200d three\x07", "one two three"),
+        ("It’s great !", "It 's great !"),
+        ('He said "no" , sadly', 'He said " no " , sadly'),
+        ("I love it😍😍", "I love it 😍 😍"),
+        ("I do n't like it.", "I do n't like it ."),
+        ("Ask josé@exämple.com, or t.co/a?b=1.", "Ask josé@exämple.com , or t.co/a?b=1 ."),
+        ("ինչպե՞ս ես։", "ինչպե՞ս ես ։"),
+        ("བཀྲ་ཤིས་བདེ", "བཀྲ ་ ཤིས ་ བདེ"),
         ("यह घर है।", "यह घर है ।"),
         ("We met Pat. He left", "We met Pat. He left"),  # Nothing tells this from "Gov. He".
         ("We met John. He left", "We met John . He left"),
@@ -265,6 +272,8 @@ UNSPACED = {
     "lao": "ມື້ນີ້ອາກາດຮ້ອນຫຼາຍພວກເຮົາຢູ່ເຮືອນ",
     "khmer": "ថ្ងៃនេះអាកាសធាតុក្តៅណាស់",
     "burmese": "ဒီနေ့ရာသီဥတုအရမ်းပူတယ်။",
+    "short chinese": "这个很好吃",
+    "short thai": "วันนี้อากาศดี",
     "protein": "MKVLAAGIVG" * 6,
 }
 
@@ -288,6 +297,8 @@ def test_the_command_names_the_line_without_spaces(cli, tmp_path):
 def test_a_long_url_a_quotation_or_a_stray_line_is_no_reason_to_refuse(standard):
     standard.tokenize([f"https://example.org/{'a/' * 60}"])
     standard.tokenize(["The sign said 欢迎光临北京大学 in red letters."])
+    for segmented in "どうも ありがとうございます", "中华人民共和国 成立 了", "มหาวิทยาลัยเชียงใหม่ ดี":
+        assert len(*standard.tokenize([segmented])) >= len(segmented.split())
     first, second = (lines_of("thai")[0] + ending for ending in "กข")
     *_, one, other = standard.embed_pooled(["It rose ."] * 30 + [first, second])
     assert abs(one - other).max() > 1e-4
