@@ -1,27 +1,87 @@
-"""The one training loop of all tasks."""
+"""The one training loop of all tasks, and what it starts from: a model, and cached layers."""
 
 import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from elmo_tasks.batches import batch_signature, length_batches
+from elmo_tasks.batches import batch_signature, cached_featurizer, length_batches, padded_tokens
 from elmo_tasks.folder import write_task
-from elmo_tasks.kinds import lengths_of, text_ids
+from elmo_tasks.kinds import KINDS, Kind, lengths_of, text_ids
+from elmo_tasks.models import new_model
 from elmo_tasks.predictor import Predictor
+from elmo_tasks.settings import Lexicon, Settings
+from elmo_tasks.splits import Splits
 from elmo_tasks.task_model import Batch, Featurizer, TaskModel
+from elmo_tasks.words import repeated_words
+from elmo_tf.embedder import Embedder
+from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 from elmo_tf.errors import InputError
+from elmo_tf.loaders.word_vectors import WordVectors
 from elmo_tf.spec.stored_model import StoredModel
 
+# Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
+COMMON_PRETRAINED_WORDS = 200_000
 CLIP_NORM = 5.0
 WARMUP_SHARE = 0.05
 LENGTH_NOISE = 0.1  # Batches hold similar lengths, but not the same examples in each epoch.
+
+
+def untrained(
+    settings: Settings,
+    labels: list[str],
+    bilm: StoredModel | None,
+    vectors: WordVectors | None,
+    train: list[Any],
+    dev: list[Any],
+) -> tuple[TaskModel, Embedder | None]:
+    """The model, and an Embedder that runs the very biLM that is in it."""
+    kind = KINDS[settings.task]
+    # A row that many examples share, such as a passage, is still one use of its words.
+    rows = dict.fromkeys(tuple(row) for example in train for row in kind.rows(example))
+    words: list[str] = []
+    matrix = np.zeros((0, 0), np.float32)
+    if vectors:
+        tokens = {token for one in train + dev for row in kind.rows(one) for token in row}
+        words, matrix = _pretrained(vectors, tokens | {token.lower() for token in tokens})
+    lexicon = Lexicon(
+        labels=labels,
+        learned_words=repeated_words(rows),
+        pretrained_words=words,
+        pretrained_dim=matrix.shape[1],
+    )
+    keras.utils.set_random_seed(settings.seed)
+    embedder = Embedder(bilm) if bilm else None
+    engine = cast(TensorFlowEngine, embedder._start()) if embedder else None
+    model = new_model(settings, lexicon, engine.bilm if engine else None)
+    if words:
+        model.encoder.pretrained.assign(np.pad(matrix, [(1, 0), (0, 0)]))
+    return model, embedder
+
+
+def _pretrained(vectors: WordVectors, needed: set[str]) -> tuple[list[str], np.ndarray]:
+    kept = [n for n, w in enumerate(vectors.words) if n < COMMON_PRETRAINED_WORDS or w in needed]
+    return [vectors.words[number] for number in kept], vectors.matrix[kept]
+
+
+def featurizers(
+    kind: type[Kind], embedder: Embedder | None, name: str, splits: Splits, folder: Path | None
+) -> dict[str, Featurizer]:
+    if embedder is None or folder is None:
+        return dict.fromkeys(splits, padded_tokens)
+    print("Running the biLM once over the data", file=sys.stderr)
+    return {
+        split: cached_featurizer(
+            embedder, name, (row for one in examples for row in kind.rows(one)), folder
+        )
+        for split, examples in splits.items()
+    }
 
 
 def fit(

@@ -88,14 +88,14 @@ def train(
 
     splits = {"train": instances, **scored}
     with _layers_folder(cache, folder) if bilm else contextlib.nullcontext() as layers:
-        from elmo_tasks import fitting, loop  # TensorFlow starts here, after all that is checked.
+        from elmo_tasks import loop  # TensorFlow starts here, after all that is checked.
 
         settings = fitted_to_data(settings, choices, instances)
-        network, embedder = fitting.untrained(
+        network, embedder = loop.untrained(
             settings, labels, bilm, pretrained, examples, scored["dev"]
         )
         del pretrained  # The model has copied the rows that it needs. The rest may take gigabytes.
-        featurizers = fitting.featurizers(kind, embedder, str(model), splits, layers)
+        featurizers = loop.featurizers(kind, embedder, str(model), splits, layers)
         history_and_scores = loop.fit(network, bilm, splits, featurizers, folder)
     results = {
         "settings": settings.model_dump(),

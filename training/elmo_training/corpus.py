@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from elmo_tf.errors import InputError
 from elmo_tf.text.vocabulary import SKIPPED_LINE, SPECIAL_WORDS
-from elmo_training.corpus_files import CorpusFiles
+from elmo_training.job import CorpusFiles
 from elmo_training.recipe import MAX_COUNTED_VOCABULARY
 
 CORPUS_FILES = "text", "offsets", "counts.json", "summary.json"

@@ -1,4 +1,7 @@
-"""What a new run starts from: random weights, or a model to fine-tune."""
+"""What a new run starts from: its vocabulary, and random weights or a model to fine-tune.
+
+The vocabulary is what it predicts. The biLM still takes any other word, but predicts it as <UNK>.
+"""
 
 import dataclasses
 import warnings
@@ -9,20 +12,24 @@ import numpy as np
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.json_files import read_json
-from elmo_tf.loaders.folders import find_vocabulary
 from elmo_tf.loaders.handles import open_model
-from elmo_tf.loaders.model_folder import OPTIONS
+from elmo_tf.loaders.model_folder import OPTIONS, find_vocabulary
 from elmo_tf.loaders.tf1_checkpoint import CHECKPOINT_FORMAT, find_checkpoint, read_checkpoint
 from elmo_tf.spec.architecture import START_STATE, Architecture, architecture_keys
 from elmo_tf.spec.arrays import SOFTMAX, Arrays, softmax_names
 from elmo_tf.spec.options import options_for
 from elmo_tf.spec.parts import WORD_TABLE
 from elmo_tf.spec.stored_model import StoredModel
-from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, UNKNOWN, Vocabulary
+from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, UNKNOWN, Vocabulary
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, read_config
 
 FINE_TUNING_RATE = 0.0005
+LOW_COVERAGE = 0.8  # Text in a model's own language is usually well above this.
+
+# <UNK> is trained once it is this share of the tokens, or so many of them.
+_ENOUGH_UNKNOWN_SHARE, _ENOUGH_UNKNOWN_TOKENS = 0.01, 5000
+_MOST_UNKNOWN_SHARE = 0.1  # In a very short text, nearly every word is rare.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,3 +133,34 @@ def _log_frequencies(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
     counts = corpus.word_counts() | dict.fromkeys([SENTENCE_START, SENTENCE_END], corpus.sentences)
     totals = 1 + np.bincount(vocabulary.ids(counts), list(counts.values()), len(vocabulary))
     return np.log(totals / totals.sum()).astype(np.float32)
+
+
+def coverage(vocabulary: Vocabulary, corpus: Corpus) -> float:
+    """The share of the corpus's tokens that the vocabulary has."""
+    counts = corpus.word_counts()
+    return sum(counts.get(word, 0) for word in set(vocabulary.words)) / corpus.tokens
+
+
+def counted_vocabulary(corpus: Corpus, size: int) -> Vocabulary:
+    """At most `size` words, and fewer if <UNK> would otherwise hardly ever be a target.
+
+    Words that were seen once go first: they are about as common as new words will be (Good, 1953).
+    """
+    counts, words = corpus.word_counts(), corpus.most_frequent_words(size)
+    unknown = corpus.tokens - sum(counts[word] for word in words[len(SPECIAL_WORDS) :])
+    enough = min(_ENOUGH_UNKNOWN_SHARE * corpus.tokens, _ENOUGH_UNKNOWN_TOKENS)
+    # A small closed set, such as the amino acids, has no rare word and stays whole.
+    rare, last_left_out = max(1, min(10, corpus.tokens // 1000)), 0
+    while len(words) > len(SPECIAL_WORDS) and (count := counts[words[-1]]) <= rare:
+        is_enough = unknown >= enough and count > last_left_out
+        if is_enough or unknown + count > _MOST_UNKNOWN_SHARE * corpus.tokens:
+            break
+        words.pop()
+        unknown, last_left_out = unknown + count, count
+    return Vocabulary(words)
+
+
+def extended_vocabulary(inherited: Vocabulary, corpus: Corpus, new_words: int) -> Vocabulary:
+    """The corpus's words lead, since negatives are sampled by rank. The inherited ones follow."""
+    own = counted_vocabulary(corpus, new_words).words
+    return Vocabulary(dict.fromkeys([*own, *inherited.words]))

@@ -28,16 +28,18 @@ from elmo_training.checkpoints import (
     remove_old_partial_files,
 )
 from elmo_training.corpus import Corpus
-from elmo_training.corpus_files import CorpusFiles
-from elmo_training.initialization import Parent, initial_weights, open_parent, recipe_for
-from elmo_training.job import Job
-from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
-from elmo_training.vocabularies import (
+from elmo_training.initialization import (
     LOW_COVERAGE,
+    Parent,
     counted_vocabulary,
     coverage,
     extended_vocabulary,
+    initial_weights,
+    open_parent,
+    recipe_for,
 )
+from elmo_training.job import CorpusFiles, Job
+from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
 
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
