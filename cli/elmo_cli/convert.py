@@ -2,20 +2,13 @@
 
 import sys
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_model_file_flags,
-    add_tokenizer_flag,
-    open_stored_model,
-)
+from elmo_cli.flags import MODEL_FILES, Flags, Parser, open_stored_model
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("model", metavar="source", nargs="?", help="anything that --model takes")
     parser.add_argument("folder", help="a new or empty folder")
-    add_model_file_flags(parser)
-    add_tokenizer_flag(parser)
+    parser.add_shared(*MODEL_FILES, "--tokenizer")
     parser.add_argument(
         "--half-softmax", action="store_true", help="round the softmax to float16, to save space"
     )

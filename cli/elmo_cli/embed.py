@@ -9,14 +9,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_inference_flags,
-    load_embedder,
-    model_files,
-)
-from elmo_cli.outputs import add_overwrite_flag
+from elmo_cli.flags import Flags, Parser, load_embedder, model_files
 from elmo_cli.sentences import add_layer_flags, add_sentence_flags, sentences_of, with_progress
 
 
@@ -31,13 +24,12 @@ def add_flags(parser: Parser) -> None:
     add_layer_flags(parser)
     formats = ["hdf5", "npz", "jsonl", "parquet", "csv", "tsv", "npy"]
     add("--output-format", type=str.lower, choices=formats, help="default: by name")
-    add_overwrite_flag(parser)
-    add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
+    parser.add_shared("--overwrite", "--forget-sentences")
     add("--use-sentence-keys", action="store_true", help="name arrays by sentence, not by number")
     add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="every Nth record, from I")
     add("--server", metavar="HOST:PORT", help="ask a server instead of loading a model")
-    add("--model-name", default="elmo", help="the model's name on the server (default: elmo)")
-    add_inference_flags(parser)
+    parser.add_shared("--model-name")
+    parser.add_inference_flags()
     add("--vocab-path", metavar="FILE", help="a new file for the input's words, commonest first")
     add("--include-package", metavar="NAME", help="has no effect; `allennlp elmo` takes it")
 

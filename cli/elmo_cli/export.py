@@ -1,25 +1,22 @@
 """Write a biLM, or a .keras model around one, as a SavedModel to serve, or as an ONNX file."""
 
 from elmo_cli.flags import (
+    MODEL_FILES,
     Flags,
     Parser,
-    add_model_flags,
-    add_precision_flag,
-    add_tokenizer_flag,
     model_files,
     number,
     open_stored_model,
+    values_of,
 )
-from elmo_cli.outputs import add_overwrite_flag
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
 
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("base_dir", help="the folder of a SavedModel's numbered versions, or a new .onnx file")
-    add_model_flags(parser)
-    add_tokenizer_flag(parser)
-    add_precision_flag(parser, "int8")
+    parser.add_shared("--model", *MODEL_FILES, "--tokenizer")
+    parser.add_precision_flag("int8")
     add("--raw-text", action="store_true", help="add a signature that tokenises prose")
     add(
         "--max-tokens",
@@ -35,7 +32,7 @@ def add_flags(parser: Parser) -> None:
         metavar="FILE",
         help="also write the tar that a Hub server hands out (default: BASE_DIR/VERSION.tar.gz)",
     )
-    add_overwrite_flag(parser)
+    parser.add_shared("--overwrite")
 
 
 def run(flags: Flags) -> None:
@@ -44,14 +41,6 @@ def run(flags: Flags) -> None:
 
     inputs = flags.model, *model_files(flags).values()
     check_new_files(flags.base_dir, flags.archive, inputs, flags.overwrite)
-    version = export(
-        open_stored_model(flags) if any(model_files(flags).values()) else flags.model,
-        flags.base_dir,
-        tokenizer=flags.tokenizer,
-        precision=flags.precision,
-        raw_text=flags.raw_text,
-        max_tokens=flags.max_tokens,
-        archive=flags.archive,
-        overwrite=flags.overwrite,
-    )
-    print(version)
+    model = open_stored_model(flags) if any(model_files(flags).values()) else flags.model
+    names = "tokenizer", "precision", "raw_text", "max_tokens", "archive", "overwrite"
+    print(export(model, flags.base_dir, **values_of(flags, *names)))

@@ -1,6 +1,8 @@
 """The parser, and the flags that several commands share."""
 
 import argparse
+import dataclasses
+import functools
 import math
 import re
 import sys
@@ -17,6 +19,37 @@ INPUT_FORMATS = (
     *("fasttext", "conll", "conllu", "fasta"),
 )
 TOKENIZERS = "auto", "whitespace", "words", "prose", "characters"
+MODEL_FILES = "--options-file", "--weight-file", "--vocab-file"
+
+# The flags that several commands have, with their help and how they are parsed.
+_SWITCH: dict[str, Any] = {"action": "store_true"}
+_FILE = {"metavar": "FILE"}
+_SHARED: dict[str, tuple[str, dict[str, Any]]] = {
+    "--model": (
+        "a preset (mini, small, medium, original, original-5.5b), or the folder, archive or "
+        "URL of a model, checkpoint, run or export (default: mini, the bundled model)",
+        {},
+    ),
+    "--options-file": ("the original options.json", _FILE),
+    "--weight-file": ("the original HDF5 weights", _FILE),
+    "--vocab-file": ("a bilm-tf checkpoint's vocabulary", _FILE),
+    "--model-name": ("the model's name on the server (default: elmo)", {"default": "elmo"}),
+    "--tokenizer": (
+        "how a line is split (default: the model's own, else auto)",
+        {"type": str.lower, "choices": TOKENIZERS},
+    ),
+    "--vectors-encoding": (
+        "of word vectors (default: utf-8)",
+        {"default": "utf-8", "metavar": "NAME"},
+    ),
+    "--closed-vocabulary": (
+        "the paper's perplexity, in which an unknown word does not pay for its spelling",
+        _SWITCH,
+    ),
+    "--forget-sentences": ("do not store the text with the vectors", _SWITCH),
+    "--overwrite": ("replace a file that is not an earlier output", _SWITCH),
+    "--tf32": ("on a GPU, round float32 products' inputs for speed", _SWITCH),
+}
 
 
 class Parser(argparse_flags.ArgumentParser):
@@ -39,6 +72,56 @@ class Parser(argparse_flags.ArgumentParser):
         print(f"{self.prog}: {message}. See {self.prog} --help.", file=sys.stderr)
         sys.exit(2)
 
+    def add_shared(self, *names: str) -> None:
+        for name in names:
+            text, parsing = _SHARED[name]
+            self.add_argument(name, help=text, **parsing)
+
+    def add_choice(self, name: str, choices: Sequence[str], text: str, **more: Any) -> None:
+        """A flag that takes one of these words, in any letter case."""
+        self.add_argument(name, type=str.lower, choices=choices, help=text, **more)
+
+    def add_precision_flag(self, *more: str, default: str | None = "float32") -> None:
+        text = "less than float32 is faster where the processor has instructions for it"
+        self.add_choice("--precision", ["float32", "bfloat16", *more], text, default=default)
+
+    def add_text_flags(self, labels: bool = False) -> None:
+        """How files are read. `read_options` gathers these; `labels` is for labelled data."""
+        add = self.add_argument_group("reading files").add_argument
+        choose = functools.partial(add, type=str.lower)
+        formats = ["auto", *INPUT_FORMATS]
+        text = f"{', '.join(INPUT_FORMATS)} (default: by the file's name)"
+        choose("--input-format", choices=formats, default="auto", metavar="NAME", help=text)
+        add("--encoding", default="utf-8", help="of the text (default: utf-8)")
+        add("--text-column", metavar="NAME", help="by name, or by number from 1 (default: text)")
+        add("--id-column", metavar="NAME", help="of the results' keys (default: numbers from 0)")
+        if labels:
+            add("--label-column", metavar="NAME", help="such as label, xpos or misc:NER")
+            text = "io: a run of a bare tag, such as PER, is a span"
+            choose("--tag-scheme", choices=["io", "plain"], help=text)
+        add("--header", type=_header, metavar="N", help="a table's header's line from 1, or none")
+        text = "whether quotes enclose cells, or are part of the text"
+        choose("--quoting", choices=["csv", "none"], help=text)
+        add(
+            "--sheet",
+            metavar="NAME",
+            help="of a workbook with several, by name or by number from 1",
+        )
+
+    def add_inference_flags(self) -> None:
+        self.add_shared("--model", *MODEL_FILES)
+        self.add_text_flags()
+        self.add_shared("--tokenizer")
+        self.add_precision_flag("int8")
+        text = "onnx starts sooner, and runs on the CPU (default: tensorflow, or onnx for int8)"
+        self.add_choice("--engine", ["tensorflow", "onnx"], text)
+        self.add_shared("--tf32")
+        add = self.add_argument
+        add("--batch-size", type=number(int, 1), help="the most sentences in a batch")
+        add("--stateful", help="carry state between batches, as the original does", **_SWITCH)
+        add("--cuda-device", type=number(int, -1), help="a GPU, or -1 for the CPU")
+        add("--file-friendly-logging", help="show progress every 10 seconds only", **_SWITCH)
+
 
 def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
@@ -52,79 +135,6 @@ def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], 
         raise argparse.ArgumentTypeError(f"expected a {noun} {bounds}, not {text!r}")
 
     return parse
-
-
-def add_model_flags(parser: Parser) -> None:
-    parser.add_argument(
-        "--model",
-        help="a preset (mini, small, medium, original, original-5.5b), or the folder, archive or "
-        "URL of a model, checkpoint, run or export (default: mini, the bundled model)",
-    )
-    add_model_file_flags(parser)
-
-
-def add_model_file_flags(parser: Parser) -> None:
-    parser.add_argument("--options-file", metavar="FILE", help="the original options.json")
-    parser.add_argument("--weight-file", metavar="FILE", help="the original HDF5 weights")
-    parser.add_argument("--vocab-file", metavar="FILE", help="a bilm-tf checkpoint's vocabulary")
-
-
-def add_tokenizer_flag(parser: Parser) -> None:
-    parser.add_argument(
-        "--tokenizer",
-        type=str.lower,
-        choices=TOKENIZERS,
-        help="how a line is split (default: the model's own, else auto)",
-    )
-
-
-def add_closed_vocabulary_flag(parser: Parser) -> None:
-    parser.add_argument(
-        "--closed-vocabulary",
-        action="store_true",
-        help="the paper's perplexity, in which an unknown word does not pay for its spelling",
-    )
-
-
-def add_text_flags(parser: Parser, labels: bool = False) -> None:
-    """How files are read. `read_options` gathers these; `labels` is for labelled data."""
-    add = parser.add_argument_group("reading files").add_argument
-    add(
-        "--input-format",
-        type=str.lower,
-        choices=["auto", *INPUT_FORMATS],
-        default="auto",
-        metavar="NAME",
-        help=f"{', '.join(INPUT_FORMATS)} (default: by the file's name)",
-    )
-    add("--encoding", default="utf-8", help="of the text (default: utf-8)")
-    add("--text-column", metavar="NAME", help="by name, or by number from 1 (default: text)")
-    add("--id-column", metavar="NAME", help="of the results' keys (default: numbers from 0)")
-    if labels:
-        add("--label-column", metavar="NAME", help="such as label, xpos or misc:NER")
-        add(
-            "--tag-scheme",
-            type=str.lower,
-            choices=["io", "plain"],
-            help="io: a run of a bare tag, such as PER, is a span",
-        )
-    add("--header", type=_header, metavar="N", help="a table's header's line from 1, or none")
-    add(
-        "--quoting",
-        type=str.lower,
-        choices=["csv", "none"],
-        help="whether quotes enclose cells, or are part of the text",
-    )
-    add("--sheet", metavar="NAME", help="of a workbook with several, by name or by number from 1")
-
-
-def add_vectors_encoding_flag(parser: Parser) -> None:
-    parser.add_argument(
-        "--vectors-encoding",
-        default="utf-8",
-        metavar="NAME",
-        help="of word vectors (default: utf-8)",
-    )
 
 
 def _header(text: str) -> int:
@@ -144,42 +154,9 @@ def read_options(flags: Flags, tokenizer: str | None = None) -> Any:
     return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
 
-def add_precision_flag(parser: Parser, *more: str, default: str | None = "float32") -> None:
-    parser.add_argument(
-        "--precision",
-        type=str.lower,
-        choices=["float32", "bfloat16", *more],
-        default=default,
-        help="less than float32 is faster where the processor has instructions for it",
-    )
-
-
-def add_tf32_flag(parser: Parser) -> None:
-    parser.add_argument(
-        "--tf32", action="store_true", help="on a GPU, round float32 products' inputs for speed"
-    )
-
-
-def add_inference_flags(parser: Parser) -> None:
-    add_model_flags(parser)
-    add_text_flags(parser)
-    add_tokenizer_flag(parser)
-    add_precision_flag(parser, "int8")
-    parser.add_argument(
-        "--engine",
-        type=str.lower,
-        choices=["tensorflow", "onnx"],
-        help="onnx starts sooner, and runs on the CPU (default: tensorflow, or onnx for int8)",
-    )
-    add_tf32_flag(parser)
-    parser.add_argument("--batch-size", type=number(int, 1), help="the most sentences in a batch")
-    parser.add_argument(
-        "--stateful", action="store_true", help="carry state between batches, as the original does"
-    )
-    parser.add_argument("--cuda-device", type=number(int, -1), help="a GPU, or -1 for the CPU")
-    parser.add_argument(
-        "--file-friendly-logging", action="store_true", help="show progress every 10 seconds only"
-    )
+def values_of(flags: Flags, *names: str) -> dict[str, Any]:
+    """Those flags as keywords, for a function whose arguments are named after them."""
+    return {name: vars(flags)[name] for name in names}
 
 
 def model_files(flags: Flags) -> dict[str, Any]:
@@ -189,20 +166,13 @@ def model_files(flags: Flags) -> dict[str, Any]:
 def load_embedder(flags: Flags) -> Any:
     from elmo_tf.embedder import open_embedder
 
+    running = values_of(flags, "stateful", "batch_size", "engine")
     return open_embedder(
-        flags.model,
-        flags.precision,
-        flags.tokenizer,
-        stateful=flags.stateful,
-        batch_size=flags.batch_size,
-        engine=flags.engine,
-        **model_files(flags),
+        flags.model, flags.precision, flags.tokenizer, **running, **model_files(flags)
     )
 
 
 def open_stored_model(flags: Flags) -> Any:
-    import dataclasses
-
     from elmo_tf.loaders.handles import open_model
 
     model = open_model(flags.model, flags.options_file, flags.weight_file, flags.vocab_file)

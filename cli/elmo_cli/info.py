@@ -1,10 +1,10 @@
 """Describe a model."""
 
-from elmo_cli.flags import Flags, Parser, add_model_flags, model_files
+from elmo_cli.flags import MODEL_FILES, Flags, Parser, model_files
 
 
 def add_flags(parser: Parser) -> None:
-    add_model_flags(parser)
+    parser.add_shared("--model", *MODEL_FILES)
 
 
 def run(flags: Flags) -> None:
@@ -14,7 +14,8 @@ def run(flags: Flags) -> None:
     from elmo_tf.spec.parts import WORD_TABLE
 
     model = open_model(flags.model, shapes_only=True, **model_files(flags))
-    architecture, stack = model.architecture, model.architecture.stack
+    architecture = model.architecture
+    encoder, stack = architecture.encoder, architecture.stack
 
     def words(name: str) -> str:
         hint = "" if model.vocabulary else " (name them with --vocab_file)"
@@ -26,13 +27,11 @@ def run(flags: Flags) -> None:
         "parameters": f"{model.parameters:,}",
         "tokenizer": model.tokenizer,
     }
-    if architecture.encoder.reads_words:
+    if encoder.reads_words:
         facts["word table"] = words(WORD_TABLE)
-    else:
-        if architecture.encoder.max_characters:
-            facts["bytes read of a token"] = str(architecture.encoder.max_characters - 2)
-        facts |= architecture.encoder.facts()
-    facts |= stack.facts()
+    if encoder.max_characters:
+        facts["bytes read of a token"] = str(encoder.max_characters - 2)
+    facts |= {name: fact for name, fact in (encoder.facts() | stack.facts()).items() if fact != ""}
     if architecture.separate_directions:
         facts["directions"] = "share no weights"
     facts["softmax"] = words(SOFTMAX[0]) if model.has(SOFTMAX) else "none, so it cannot score"

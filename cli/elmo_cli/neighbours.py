@@ -3,19 +3,7 @@
 import json
 from typing import Any
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_model_file_flags,
-    add_text_flags,
-    add_tf32_flag,
-    add_tokenizer_flag,
-    add_vectors_encoding_flag,
-    model_files,
-    number,
-    read_options,
-)
-from elmo_cli.outputs import add_overwrite_flag
+from elmo_cli.flags import MODEL_FILES, Flags, Parser, model_files, number, read_options, values_of
 
 _OPTIONS = "word", "sentence", "occurrence", "count", "any_word", "layer", "vectors", "tokenizer"
 _PICTURE_OPTIONS = "picture", "overwrite", "clusters", "seed"
@@ -38,15 +26,13 @@ def add_flags(parser: Parser) -> None:
     add("--layer", type=int, default=-1, metavar="N", help="from 0 (default: the top one)")
     add("--vectors", metavar="FILE", help="static vectors to compare with (default: layer 0)")
     add("--picture", metavar="FILE", help="a .png, .svg or .pdf of the word's uses, clustered")
-    add_overwrite_flag(parser)
+    parser.add_shared("--overwrite")
     add("--clusters", type=number(int, 1), default=5, metavar="N", help="drawn (default: 5)")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="of the picture")
     add("--json", action="store_true", help="print the results as JSON")
-    add_model_file_flags(parser)
-    add_text_flags(parser)
-    add_vectors_encoding_flag(parser)
-    add_tokenizer_flag(parser)
-    add_tf32_flag(parser)
+    parser.add_shared(*MODEL_FILES)
+    parser.add_text_flags()
+    parser.add_shared("--vectors-encoding", "--tokenizer", "--tf32")
 
 
 def run(flags: Flags) -> None:
@@ -64,7 +50,7 @@ def run(flags: Flags) -> None:
         *flags.files,
         model=open_encoder(flags.model, flags.vectors_encoding, **model_files(flags)),
         reading=read_options(flags),
-        **{name: vars(flags)[name] for name in _OPTIONS + _PICTURE_OPTIONS},
+        **values_of(flags, *_OPTIONS, *_PICTURE_OPTIONS),
     )
     if flags.json:
         print(json.dumps(results))

@@ -2,17 +2,7 @@
 
 import json
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_closed_vocabulary_flag,
-    add_model_flags,
-    add_text_flags,
-    add_tokenizer_flag,
-    number,
-    open_stored_model,
-    read_options,
-)
+from elmo_cli.flags import MODEL_FILES, Flags, Parser, number, open_stored_model, read_options
 
 
 def add_flags(parser: Parser) -> None:
@@ -20,10 +10,9 @@ def add_flags(parser: Parser) -> None:
     add("files", nargs="+", metavar="FILE", help="the text to train on")
     add("--test", required=True, metavar="FILE", help="the text to score, with --model's words")
     add("--order", type=number(int, 1), default=3, metavar="N", help="default: 3")
-    add_closed_vocabulary_flag(parser)
-    add_model_flags(parser)
-    add_text_flags(parser)
-    add_tokenizer_flag(parser)
+    parser.add_shared("--closed-vocabulary", "--model", *MODEL_FILES)
+    parser.add_text_flags()
+    parser.add_shared("--tokenizer")
 
 
 def run(flags: Flags) -> None:

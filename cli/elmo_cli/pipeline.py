@@ -12,8 +12,9 @@ from typing import Any
 from tqdm import tqdm
 
 from elmo_cli.devices import set_up_devices
-from elmo_cli.flags import Flags, Parser, add_inference_flags, model_files, number, read_options
+from elmo_cli.flags import Flags, Parser, model_files, number, read_options
 from elmo_cli.sentences import add_document_flags, add_layer_flags
+from elmo_tf.errors import ElmoError, InputError
 
 BAD_RECORDS_STATUS = 3  # The output is complete, but for the records in the errors file.
 PROGRESS_SECONDS = 10
@@ -27,7 +28,7 @@ def add_flags(parser: Parser) -> None:
     add("output", help="a folder for the Parquet shards: a new one, or one to resume")
     add_document_flags(parser)
     add_layer_flags(parser)
-    add("--forget-sentences", action="store_true", help="do not store the text with the vectors")
+    parser.add_shared("--forget-sentences")
     add(
         "--shard-tokens",
         type=number(int, 1, 10_000_000),
@@ -50,13 +51,12 @@ def add_flags(parser: Parser) -> None:
         metavar="NAME=VALUE",
         help="an option that only the runner's job server knows, passed on unchecked",
     )
-    add_inference_flags(parser)
+    parser.add_inference_flags()
 
 
 def run(flags: Flags) -> None:
     from elmo_pipeline import local_workers
     from elmo_pipeline.output_folder import OutputFolder
-    from elmo_tf.errors import ElmoError
     from elmo_tf.readers.format_options import check_options_apply
 
     try:
@@ -100,7 +100,6 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
     from elmo_pipeline.settings import default_tokenizer, upgraded
     from elmo_pipeline.shards import Job
     from elmo_tf.embedder import Embedder
-    from elmo_tf.errors import InputError
     from elmo_tf.integrations.model_source import ModelSource
 
     if flags.stateful:
@@ -168,7 +167,6 @@ def _showing_progress(output: Any) -> Iterator[None]:
 
 def _report(output: Any) -> None:
     from elmo_pipeline.output_folder import ERRORS
-    from elmo_tf.errors import InputError
 
     summary = output.summary()
     errors = f"{output.name.rstrip('/')}/{ERRORS}"

@@ -2,17 +2,7 @@
 
 import json
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_model_file_flags,
-    add_text_flags,
-    add_tf32_flag,
-    add_vectors_encoding_flag,
-    model_files,
-    number,
-    read_options,
-)
+from elmo_cli.flags import MODEL_FILES, Flags, Parser, model_files, number, read_options
 
 
 def add_flags(parser: Parser) -> None:
@@ -26,13 +16,11 @@ def add_flags(parser: Parser) -> None:
         kind.add_argument("--train", required=True, metavar="FILE", help=form)
         kind.add_argument("--test", required=True, metavar="FILE", help="in the same format")
         kind.add_argument("--model", help="a model, or a file of word vectors (default: mini)")
-        add_model_file_flags(kind)
-        add_tf32_flag(kind)
-        add_vectors_encoding_flag(kind)
+        kind.add_shared(*MODEL_FILES, "--tf32", "--vectors-encoding")
     add = pos.add_argument
     add("--max-tokens", type=number(int, 1), default=50_000, metavar="N", help="default: 50000")
     add("--seed", type=number(int, 0), default=0, metavar="N", help="of the training sample")
-    add_text_flags(pos, labels=True)
+    pos.add_text_flags(labels=True)
     senses.add_argument(
         "--wordnet", metavar="PATH", help="index.sense or its folder (default: /usr/share/wordnet)"
     )

@@ -3,13 +3,7 @@
 import itertools
 import sys
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_closed_vocabulary_flag,
-    add_inference_flags,
-    load_embedder,
-)
+from elmo_cli.flags import Flags, Parser, load_embedder
 from elmo_cli.sentences import add_sentence_flags, sentences_of, with_progress
 
 
@@ -18,8 +12,8 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--surprisal", action="store_true", help="print a row for each token, not for each sentence"
     )
-    add_closed_vocabulary_flag(parser)
-    add_inference_flags(parser)
+    parser.add_shared("--closed-vocabulary")
+    parser.add_inference_flags()
 
 
 def run(flags: Flags) -> None:

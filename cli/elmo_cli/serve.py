@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from elmo_cli.flags import Flags, Parser, add_tf32_flag, number
+from elmo_cli.flags import Flags, Parser, number
+from elmo_tf.errors import ElmoError, InputError
 
 
 def add_flags(parser: Parser) -> None:
@@ -16,18 +17,9 @@ def add_flags(parser: Parser) -> None:
     add(
         "base_dir", nargs="?", type=Path, help="the folder of versions (default: the bundled model)"
     )
-    add(
-        "--port",
-        type=number(int, 0, 65535),
-        default=8500,
-        help="for gRPC; 0 picks a free one (default: 8500)",
-    )
-    add(
-        "--rest-port",
-        type=number(int, 0, 65535),
-        metavar="PORT",
-        help="also serve REST and metrics here",
-    )
+    port = number(int, 0, 65535)
+    add("--port", type=port, default=8500, help="for gRPC; 0 picks a free one (default: 8500)")
+    add("--rest-port", type=port, metavar="PORT", help="also serve REST and metrics here")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--model-name", default="elmo", help="the name that clients ask for (default: elmo)")
     add(
@@ -36,12 +28,11 @@ def add_flags(parser: Parser) -> None:
         default="builtin",
         help="tf-serving needs --host 0.0.0.0 (default: builtin)",
     )
-    add_tf32_flag(parser)
+    parser.add_shared("--tf32")
 
 
 def run(flags: Flags) -> None:
     from elmo_serving import export, tf_serving
-    from elmo_tf.errors import InputError
 
     if flags.rest_port and flags.rest_port == flags.port:
         raise InputError(f"gRPC has port {flags.port}. Give --rest-port another, such as 8501.")
@@ -86,7 +77,6 @@ def _run_builtin(base: Path, flags: Flags) -> None:
 
 
 def _run_tf_serving(command: list[str]) -> None:
-    from elmo_tf.errors import ElmoError
 
     print("TF-Serving listens on all interfaces, with no authentication.", file=sys.stderr)
     with subprocess.Popen(command) as process:

@@ -5,24 +5,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.flags import (
-    TOKENIZERS,
-    Flags,
-    Parser,
-    add_text_flags,
-    add_tf32_flag,
-    add_vectors_encoding_flag,
-    number,
-)
-from elmo_cli.outputs import add_overwrite_flag
+from elmo_cli.flags import TOKENIZERS, Flags, Parser, number, values_of
 from elmo_serving.limits import DEFAULT_MAX_TOKENS
+from elmo_tf.errors import InputError, check_count
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
 
 # A setting, its type or its choices, and its help.
-_READING = [
-    ("tokenizer", TOKENIZERS, "how raw text is split (default: as the training data is split)"),
-]
 _TRAINING = [
     ("elmo", ("none", "top", "mix"), "no ELMo, its top layer, or a learned mix (default)"),
     ("elmo_at", ("input", "output", "both"), "of the first BiLSTM (default: as in the paper)"),
@@ -52,9 +41,10 @@ def add_flags(parser: Parser) -> None:
         elif function is not _train:
             subparser.add_argument("folder", type=Path, metavar="DIR", help="a trained task")
         if function is not _export:
-            add_text_flags(subparser, labels=True)
-            add_tf32_flag(subparser)
-        _add_settings(subparser, _READING)
+            subparser.add_text_flags(labels=True)
+            subparser.add_shared("--tf32")
+        splitting = "how raw text is split (default: as the training data is split)"
+        subparser.add_choice("--tokenizer", TOKENIZERS, splitting)
         return subparser
 
     train = action(_train)
@@ -69,13 +59,19 @@ def add_flags(parser: Parser) -> None:
     add("--cache", metavar="DIR", help="keep the biLM's layers here, for later runs on this data")
     add("--phrases", action="store_true", help="train on the phrases of sentiment trees too")
     add("--layer-norm", action="store_true", help="normalise each layer before the mix")
-    add_vectors_encoding_flag(train)
-    _add_settings(train, _TRAINING)
+    train.add_shared("--vectors-encoding")
+    for name, kind, text in _TRAINING:
+        flag = f"--{name.replace('_', '-')}"
+        if isinstance(kind, tuple):
+            train.add_choice(flag, kind, text)
+        else:
+            train.add_argument(flag, type=kind, metavar="N", help=text)
 
     add = action(_evaluate).add_argument
     add("file", metavar="FILE", help="labelled examples")
     add("--report", action="store_true", help="print tables to read, in place of JSON")
-    add_overwrite_flag(predict := action(_predict))
+    predict = action(_predict)
+    predict.add_shared("--overwrite")
     add = predict.add_argument
     add("input", nargs="?", default="-", metavar="INPUT", help="raw text (default: standard input)")
     add(
@@ -85,10 +81,9 @@ def add_flags(parser: Parser) -> None:
         metavar="OUTPUT",
         help="a .jsonl, .csv, .tsv or .parquet file (default: JSON lines on standard output)",
     )
-    formats = ["jsonl", "csv", "tsv", "parquet"]
-    add("--output-format", type=str.lower, choices=formats, help="default: by name")
+    predict.add_choice("--output-format", ["jsonl", "csv", "tsv", "parquet"], "default: by name")
     add("--server", metavar="HOST:PORT", help="ask a server that has the task's export")
-    add("--model-name", default="elmo", help="the model's name on the server (default: elmo)")
+    predict.add_shared("--model-name")
     add = action(_export).add_argument
     add("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
     add(
@@ -97,14 +92,6 @@ def add_flags(parser: Parser) -> None:
         metavar="N",
         help=f"of a row (default: {DEFAULT_MAX_TOKENS})",
     )
-
-
-def _add_settings(parser: Parser, settings: list[Any]) -> None:
-    for name, kind, text in settings:
-        options: dict[str, Any] = {"type": kind, "metavar": "NAME" if kind is str else "N"}
-        if isinstance(kind, tuple):
-            options = {"type": str.lower, "choices": kind}
-        parser.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
 
 
 def _reading(flags: Flags) -> dict[str, Any]:
@@ -123,7 +110,7 @@ def _train(flags: Flags) -> None:
     import elmo_tasks
 
     names = ["task", "train", "dev", "test", "output", "model", "vectors", "cache", "layer_norm"]
-    arguments = {name: vars(flags)[name] for name in names + [row[0] for row in _TRAINING]}
+    arguments = values_of(flags, *names, *(row[0] for row in _TRAINING))
     print(json.dumps(elmo_tasks.train(**arguments, **_reading(flags))))
 
 
@@ -143,7 +130,6 @@ def _predict(flags: Flags) -> None:
     """Write a prediction for each record of raw text, under its key."""
     import elmo_tasks
     from elmo_tasks.results import PREDICTIONS, prediction_format, write_predictions
-    from elmo_tf.errors import InputError
     from elmo_tf.files.lines import check_readable
     from elmo_tf.files.streams import peek
 
@@ -172,7 +158,6 @@ def _export(flags: Flags) -> None:
     from elmo_serving.exporting import checked_base_dir
     from elmo_tasks.folder import StoredTask
     from elmo_tasks.kinds import KINDS
-    from elmo_tf.errors import InputError, check_count
 
     stored, longest = StoredTask(flags.folder), flags.max_tokens or DEFAULT_MAX_TOKENS
     if (task := stored.settings.task) not in ("tagging", "classification"):

@@ -4,16 +4,7 @@ import argparse
 import glob
 import math
 
-from elmo_cli.flags import (
-    Flags,
-    Parser,
-    add_precision_flag,
-    add_text_flags,
-    add_tf32_flag,
-    add_tokenizer_flag,
-    number,
-    read_options,
-)
+from elmo_cli.flags import Flags, Parser, number, read_options, values_of
 
 # The flag's names, the option that it overrides, its type, and its help.
 _OVERRIDES = [
@@ -62,16 +53,16 @@ def add_flags(parser: Parser) -> None:
     add("--max-minutes", type=number(float, 0), default=math.inf, metavar="N", help="then pause")
     add("--devices", "--n-gpus", type=number(int, 1, 256), metavar="N", help="default: all GPUs")
     add("--n-train-tokens", metavar="N", help="ignored, since tokens are counted")
-    add_text_flags(parser)
+    parser.add_text_flags()
     add(
         "--split-sentences",
         action=argparse.BooleanOptionalAction,
         help="whether records are documents to split (default: where they clearly are)",
     )
     add("--language", type=str.lower, help="of those documents (default: en)")
-    add_tokenizer_flag(parser)
-    add_precision_flag(parser, default=None)
-    add_tf32_flag(parser)
+    parser.add_shared("--tokenizer")
+    parser.add_precision_flag(default=None)
+    parser.add_shared("--tf32")
     add("--deterministic", action="store_true", help="repeat and resume exactly on a GPU too")
     for names, option, kind, text in _OVERRIDES:
         metavar = "N" if kind in (int, float) else "NAME"
@@ -94,7 +85,7 @@ def run(flags: Flags) -> None:
         raise InputError("Name the files to train on.")
 
     options = ["precision", "reset_state", *(row[1] for row in _OVERRIDES)]
-    overrides = {name: vars(flags)[name] for name in options if vars(flags)[name] is not None}
+    overrides = {name: v for name, v in values_of(flags, *options).items() if v is not None}
     if flags.tokenizer:
         overrides["elmo_tf.tokenizer"] = flags.tokenizer
     job = Job(

@@ -1,7 +1,6 @@
 """Learn static word vectors from co-occurrence counts, or with word2vec."""
 
-from elmo_cli.flags import Flags, Parser, add_text_flags, add_tokenizer_flag, number, read_options
-from elmo_cli.outputs import add_overwrite_flag
+from elmo_cli.flags import Flags, Parser, number, read_options, values_of
 
 _OPTIONS = {
     "dim": "a vector's size (default: 100)",
@@ -14,21 +13,21 @@ _OPTIONS = {
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("method", type=str.lower, choices=["counts", "word2vec"], help="counts: PPMI, then SVD")
+    parser.add_choice("method", ["counts", "word2vec"], "counts: PPMI, then SVD")
     add("files", nargs="+", metavar="FILE", help="text, tables, CoNLL or FASTA, plain or gzip")
     add("--output", required=True, metavar="FILE", help="in word2vec's text format; may end in .gz")
-    add_overwrite_flag(parser)
+    parser.add_shared("--overwrite")
     for name, text in _OPTIONS.items():
         add(f"--{name.replace('_', '-')}", type=number(int, 1), metavar="N", help=text)
     add("--skip-gram", action="store_true", help="with word2vec, in place of CBOW; slower")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
-    add_text_flags(parser)
-    add_tokenizer_flag(parser)
+    parser.add_text_flags()
+    parser.add_shared("--tokenizer")
 
 
 def run(flags: Flags) -> None:
     from elmo_paper.analysis.static_vectors import train_word_vectors
 
     names = [*_OPTIONS, "output", "overwrite", "skip_gram", "seed"]
-    options = {name: vars(flags)[name] for name in names if vars(flags)[name] is not None}
+    options = {name: v for name, v in values_of(flags, *names).items() if v is not None}
     train_word_vectors(flags.method, *flags.files, reading=read_options(flags), **options)
