@@ -17,7 +17,8 @@ from elmo_tf.engines.mix import Combination, average, learned_mix
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.files.streams import chunks
-from elmo_tf.loaders.handles import is_keras_file, open_elmo_layer, open_model, refuse_vocabulary
+from elmo_tf.loaders.handles import open_model, refuse_vocabulary
+from elmo_tf.loaders.keras_file import is_keras_file, open_elmo_layer
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
 from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.scoring import Score, Softmax, Substitute, softmax_of
@@ -99,7 +100,7 @@ def open_embedder(
 
 
 def _copy_or_borrow(layer: object) -> Model:
-    from elmo_tf.loaders.keras_file import copy_or_borrow  # It imports TensorFlow.
+    from elmo_tf.loaders.keras_layer import copy_or_borrow  # It imports TensorFlow.
 
     return copy_or_borrow(layer)
 

@@ -10,9 +10,9 @@ import tensorflow as tf
 import elmo_tf
 from elmo_tf.errors import InputError, ModelError, check_count
 from elmo_tf.files.paths import Handle
-from elmo_tf.loaders.folders import find_vocabulary
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
+from elmo_tf.loaders.model_folder import find_vocabulary
 from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 from elmo_tf.text.sentence_encoder import mean_over_tokens
 from elmo_tf.text.token_lists import token_lists

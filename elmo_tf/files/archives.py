@@ -19,7 +19,7 @@ MAX_MEMBERS = 10_000
 
 _CHUNK_BYTES = 2**20
 _ZIP_ENTRY = b"PK\x01\x02"  # Begins each entry in a zip's list of files.
-_DAMAGE = (
+DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
     *(EOFError, ValueError),
 )
@@ -27,7 +27,6 @@ _DAMAGE = (
 
 class Member(NamedTuple):
     name: str
-    size: int
     is_plain: bool
     content: IO[bytes] | None  # A folder has none. It can be read until the next member is taken.
 
@@ -59,6 +58,26 @@ def check_whole(archive: Path, source: object) -> None:
                 read_to_end(member.content)
 
 
+def is_archive(path: Path) -> bool:
+    with contextlib.suppress(ModelError), refusing_damage(path):
+        return path.is_file() and (zipfile.is_zipfile(path) or tarfile.is_tarfile(path))
+    return False  # Its reader names the fault.
+
+
+def legible_names(path: Path) -> Iterator[str]:
+    """Whatever names a file shows as an archive, even if it is damaged or too large to unpack."""
+    with contextlib.suppress(OSError, *DAMAGE), zipfile.ZipFile(path) as zipped:
+        yield from zipped.namelist()
+    with contextlib.suppress(OSError, *DAMAGE), tarfile.open(path) as tar:
+        yield from (entry.name for entry in tar)
+
+
+@contextlib.contextmanager
+def open_member(archive: Path, name: str) -> Iterator[IO[bytes]]:
+    with refusing_damage(archive), contextlib.closing(members(archive, archive)) as inside:
+        yield next(member.content for member in inside if member.content and member.name == name)
+
+
 def read_to_end(file: IO[bytes]) -> None:
     """Only there is its checksum compared."""
     while file.read(_CHUNK_BYTES):
@@ -71,7 +90,7 @@ def refusing_damage(source: object) -> Iterator[None]:
         yield
     except ElmoError:
         raise
-    except _DAMAGE:
+    except DAMAGE:
         raise ModelError(
             f"{source} is not a whole zip or tar archive: it may be cut short or damaged, or a web "
             "page. Check the address and fetch it again."
@@ -107,7 +126,7 @@ def _tar_members(archive: Path, source: object) -> Generator[Member, None, None]
             size += entry.size
             _check_size(count, size, source)
             content = tar.extractfile(entry) if entry.isfile() else None
-            yield Member(entry.name, entry.size, entry.isfile() or entry.isdir(), content)
+            yield Member(entry.name, entry.isfile() or entry.isdir(), content)
         # A compressor's checksum comes after the padding, however long that is.
         while padding := tar.fileobj.read(_CHUNK_BYTES):
             size += len(padding)
@@ -124,19 +143,24 @@ def _opened(archive: Path) -> IO[bytes]:
 
 
 def _zip_members(archive: Path, source: object) -> Generator[Member, None, None]:
-    with zipfile.ZipFile(archive) as zipped:
-        entries = zipped.infolist()
-        _check_size(len(entries), sum(info.file_size for info in entries), source)
-        # `zipfile` looks from the end, so in a broken archive it may find a zip that lay inside.
-        if not entries or min(info.header_offset for info in entries) > 4:  # Past any mark.
-            raise zipfile.BadZipFile("it does not begin with a file")
-        for info in entries:
-            if _ZIP_ENTRY in info.extra + info.comment:
-                raise zipfile.BadZipFile("a wrong length hides the entries that follow")
+    with archive.open("rb") as packed, open_zip(packed, source) as zipped:
+        for info in zipped.infolist():
             is_plain = not stat.S_ISLNK(info.external_attr >> 16)
             with zipped.open(info) as file:  # This compares the two copies of its name.
-                content = None if info.is_dir() else file
-                yield Member(info.filename, info.file_size, is_plain, content)
+                yield Member(info.filename, is_plain, None if info.is_dir() else file)
+
+
+def open_zip(file: IO[bytes], source: object) -> zipfile.ZipFile:
+    """Unlike a tar's, its members can be read in any order."""
+    zipped = zipfile.ZipFile(file)
+    entries = zipped.infolist()
+    _check_size(len(entries), sum(info.file_size for info in entries), source)
+    # `zipfile` looks from the end, so in a broken archive it may find a zip that lay inside.
+    if not entries or min(info.header_offset for info in entries) > 4:  # Past any mark.
+        raise zipfile.BadZipFile("it does not begin with a file")
+    if any(_ZIP_ENTRY in info.extra + info.comment for info in entries):
+        raise zipfile.BadZipFile("a wrong length hides the entries that follow")
+    return zipped
 
 
 def _check_size(count: int, size: int, source: object) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +26,6 @@ def cache_folder() -> Path:
     import pooch
 
     return pooch.os_cache("elmo-tf")
-
-
-def in_hub_cache(url: str) -> Path | None:
-    """Where tensorflow-hub has already unpacked this address. It is only ever read."""
-    if hub := os.environ.get("TFHUB_CACHE_DIR"):
-        name = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
-        folder = Path(hub).expanduser() / name
-        return folder if os.path.exists(folder / "saved_model.pb") else None
-    return None
 
 
 @contextlib.contextmanager
@@ -99,12 +90,19 @@ def bucket_listing(url: str) -> list[str] | None:
         return [name.rstrip("/") for name in files.listdir(url)] if files.isdir(url) else None
 
 
-def download_folder(url: str, target: Path) -> None:
+def copy_tree(
+    url: str,
+    target: Path,
+    listing: Callable[[str], Iterable[str] | None] = bucket_listing,
+    copy_file: Callable[[str, Path], None] = download,
+) -> None:
+    """Copies a file or a folder, by default through TensorFlow's file systems."""
+    if (names := listing(url)) is None:
+        return copy_file(url, target)
     target.mkdir()
-    for name in bucket_listing(url) or []:
+    for name in names:
         if name == Path(name).name and name not in ("", ".."):
-            child = f"{url.rstrip('/')}/{name}"
-            (download if bucket_listing(child) is None else download_folder)(child, target / name)
+            copy_tree(f"{url.rstrip('/')}/{name}", target / name, listing, copy_file)
 
 
 @contextlib.contextmanager

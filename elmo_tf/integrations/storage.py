@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import replacing
+from elmo_tf.files.downloads import copy_tree
 from elmo_tf.files.paths import is_url
 
 UPLOAD = re.compile(r"\.upload-[0-9a-f]{32}")  # The name of a file until it is whole.
@@ -172,23 +173,21 @@ def local_copy(path: str, may_be_folder: bool = False) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, posixpath.basename(path))
-        _download(path, copy, may_be_folder)
+        copy_tree(path, copy, _inner_names if may_be_folder else lambda _: None, _download)
         yield copy
 
 
-def _download(url: str, copy: Path, may_be_folder: bool) -> None:
-    inner: set[str] = set()
+def _inner_names(url: str) -> set[str] | None:
     with contextlib.suppress(OSError):  # HDFS refuses to list a file.
-        inner = names_in(url) - {"", ".", ".."} if may_be_folder else inner
-    if inner:
-        copy.mkdir()
-        for name in inner:
-            _download(f"{url}/{name}", copy / name, may_be_folder)
-    elif exists(url):
-        with copy.open("wb") as target:
-            copy_into(url, target)
-    else:
+        return names_in(url) or None
+    return None
+
+
+def _download(url: str, copy: Path) -> None:
+    if not exists(url):
         raise InputError(f"Cannot read {url}: No such file or directory.")
+    with copy.open("wb") as target:
+        copy_into(url, target)
 
 
 @contextlib.contextmanager

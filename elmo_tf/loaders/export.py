@@ -1,21 +1,51 @@
-"""The file in an exported SavedModel that says which variable is which weight."""
+"""An exported SavedModel, and the manifest in it that says which variable is which weight."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import ClassVar, Self
 
 import numpy as np
 
 from elmo_tf.errors import ModelError
 from elmo_tf.files.json_files import check_version, read_json, write_json
+from elmo_tf.loaders.model_format import ModelFormat, Wanted
+from elmo_tf.loaders.tf1_checkpoint import open_variables
 from elmo_tf.spec.architecture import Section, validated
 from elmo_tf.spec.arrays import read_checked_arrays
 from elmo_tf.spec.options import parse_options
 from elmo_tf.spec.stored_model import StoredModel
 
-FORMAT_VERSION = 4  # Up to 3, the graph has the first rules of `words` and `prose`.
-MANIFEST = "assets.extra/elmo_tf.json"
+SAVED_MODEL, VARIABLES = "saved_model.pb", "variables/variables"
+BESIDE_GRAPH = "fingerprint.pb", "keras_metadata.pb", "variables", "assets", "assets.extra"
 TABLE_WORDS = "assets.extra/vocab.txt"  # For `load`. The graph has its own constants.
 ENCODER_DATA = "assets.extra/{}.json"  # Likewise.
+
+
+class Manifest(Section):
+    """What an export says of itself. Each kind of export has its own file and versions."""
+
+    PATH: ClassVar[str]
+    VERSION: ClassVar[int]
+
+    format_version: int = 1
+
+    def write(self, export: Path) -> None:
+        values = self.model_dump(mode="json") | {"format_version": self.VERSION}
+        (export / self.PATH).parent.mkdir(exist_ok=True)
+        write_json(values, export / self.PATH)
+
+    @classmethod
+    def read(cls, export: Path, source: object) -> Self:
+        if not (export / cls.PATH).exists():
+            raise ModelError(
+                f"{source} is a SavedModel, but not one that `elmo-tf export` wrote of a biLM, nor "
+                "a whole TensorFlow 1 Hub module. For a Keras model name its .keras file, and for "
+                "a task the folder bilm in the task's folder."
+            )
+        values = read_json(export / cls.PATH, f"The manifest of {source}")
+        check_version(values.get("format_version"), cls.VERSION, source)
+        return validated(cls, values, f"The manifest of {source}")
 
 
 class StoredArray(Section):
@@ -23,8 +53,10 @@ class StoredArray(Section):
     shape: tuple[int, ...]
 
 
-class Manifest(Section):
-    format_version: int = 1
+class BiLMManifest(Manifest):
+    PATH = "assets.extra/elmo_tf.json"
+    VERSION = 4  # Up to 3, the graph has the first rules of `words` and `prose`.
+
     options: dict
     arrays: dict[str, StoredArray]
     mix_layer_norm: bool
@@ -37,56 +69,32 @@ def newest_version(names: Iterable[str]) -> str | None:
     return max((name for name in names if name.isdecimal()), key=int, default=None)
 
 
-def write_manifest(manifest: Manifest, export: Path) -> None:
-    (export / MANIFEST).parent.mkdir(exist_ok=True)
-    write_json(manifest.model_dump(mode="json"), export / MANIFEST)
+def holds_export(folder: Path) -> bool:
+    return os.path.exists(folder / SAVED_MODEL)
 
 
-def read_manifest(export: Path, source: object) -> Manifest:
-    if (export / "tfhub_module.pb").exists():
-        raise ModelError(
-            f"{source} is a TensorFlow 1 Hub module. Make an export of it first, with "
-            "`elmo-tf export BASE_DIR --model MODULE`."
-        )
-    if not (export / MANIFEST).exists():
-        raise ModelError(
-            f"{source} is a SavedModel, but not one that `elmo-tf export` wrote of a biLM, nor a "
-            "TensorFlow 1 Hub module with its tfhub_module.pb. For a Keras model name its .keras "
-            "file, and for a task the folder bilm in the task's folder."
-        )
-    values = read_json(export / MANIFEST, f"The manifest of {source}")
-    check_version(values.get("format_version"), FORMAT_VERSION, source)
-    return validated(Manifest, values, f"The manifest of {source}")
-
-
-def read_export(export: Path, source: object, shapes_only: bool = False) -> StoredModel:
-    manifest = read_manifest(export, source)
+def _read(export: Path, source: object, wanted: Wanted) -> StoredModel:
+    manifest = BiLMManifest.read(export, source)
     architecture, tokenizer = parse_options(manifest.options, source)
 
     def read(name: str) -> np.ndarray:
-        import tensorflow as tf
-
-        array = manifest.arrays[name]
+        array, (_, read_key) = manifest.arrays[name], open_variables(export / VARIABLES, source)
+        parts = list(map(read_key, array.keys))
         try:
-            reader = tf.train.load_checkpoint(str(export / "variables" / "variables"))
-            parts = [np.ravel(reader.get_tensor(key)) for key in array.keys]
-            return np.concatenate(parts).reshape(array.shape)
-        except (tf.errors.OpError, RuntimeError, IndexError, ValueError):
+            return np.concatenate(parts, axis=None).reshape(array.shape)
+        except ValueError:
             raise ModelError(f"The variables of {source} are damaged. Copy it again.") from None
 
     shapes = {name: array.shape for name, array in manifest.arrays.items()}
-    arrays = read_checked_arrays(architecture, shapes, read, source, shapes_only)
-    model = StoredModel(
-        architecture,
-        arrays,
-        tokenizer,
-        None,
-        manifest.mix_layer_norm,
-        "SavedModel exported by elmo-tf",
-    )
+    arrays = read_checked_arrays(architecture, shapes, read, source, wanted.shapes_only)
+    layer_norm, origin = manifest.mix_layer_norm, "SavedModel exported by elmo-tf"
+    model = StoredModel(architecture, arrays, tokenizer, None, layer_norm, origin)
     model = model.with_encoder_data(
         lambda name: (export / ENCODER_DATA.format(name)).read_bytes(), source
     )
     if architecture.encoder.reads_words:
         return model.with_vocabulary(export / TABLE_WORDS, f"The table of {source}")
     return model
+
+
+FORMAT = ModelFormat("an export", _read, (SAVED_MODEL,), BESIDE_GRAPH)

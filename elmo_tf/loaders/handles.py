@@ -6,7 +6,6 @@ import urllib.parse
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeGuard
 
 from elmo_tf import presets
 from elmo_tf.errors import ElmoWarning, InputError, ModelError, refuse_unused
@@ -15,17 +14,11 @@ from elmo_tf.files.archives import unpack
 from elmo_tf.files.hdf5 import open_datasets
 from elmo_tf.files.json_files import read_json
 from elmo_tf.files.paths import Handle, is_url
-from elmo_tf.loaders.export import newest_version
-from elmo_tf.loaders.folders import Wanted, read_folder
-from elmo_tf.loaders.manylangs import folder as manylangs
-from elmo_tf.loaders.model_files import VOCABULARY_PATTERNS
-from elmo_tf.loaders.model_folder import OPTIONS, WEIGHTS, read_model_files
-from elmo_tf.spec.arrays import SOFTMAX
-from elmo_tf.spec.parts import WORD_TABLE
+from elmo_tf.loaders import export, formats, hub, model_folder
+from elmo_tf.loaders.keras_file import is_keras_file
+from elmo_tf.loaders.model_format import Wanted
 from elmo_tf.spec.stored_model import StoredModel
 
-_SINGLE_FILES = ".hdf5", ".h5", ".json"
-_FILES_OF_FOLDERS = "saved_model.pb", "tfhub_module.pb", *manylangs.MARKS
 _ARCHIVES = ".zip", ".tar", ".gz", ".tgz"
 
 
@@ -53,36 +46,33 @@ def open_model(
 
 def _open_handle(model: Handle | None, wanted: Wanted) -> StoredModel:
     if model is None:
-        return read_folder(
-            presets.BUNDLED_FOLDER, "The bundled model", wanted._replace(vocab_given=False)
-        )
+        wanted = wanted._replace(vocab_given=False)
+        return formats.read_folder(presets.BUNDLED_FOLDER, "The bundled model", wanted)
     if isinstance(model, str) and model.lower() in presets.NAMES:
         if not Path(model).is_dir():
             if model.lower() == presets.BUNDLED_NAME:
                 return _open_handle(None, wanted)
             return _open_files(*presets.published_urls(model.lower()), wanted.shapes_only)
         warnings.warn(f"Using the folder ./{model}, not the preset of that name.", ElmoWarning, 4)
-    if str(model).lower().endswith(_SINGLE_FILES):
+    if str(model).lower().endswith(model_folder.SUFFIXES):
         raise ModelError(
             f"{model} is only part of a model. Name its folder, or both files: options= and "
             "weights= in Python, --options-file and --weight-file in a command."
         )
-    if str(model).lower().endswith(_FILES_OF_FOLDERS):
-        raise ModelError(f"{model} is only part of a model. Name its folder.")
+    if kind := formats.format_of_file(Path(model).name):
+        if kind.is_folder:
+            raise ModelError(f"{model} is only part of a model. Name its folder.")
+        return kind.read(Path(model).expanduser(), model, wanted)
     if str(model).lower().endswith(".onnx") and not Path(model).is_dir():
         raise ModelError(
             f"{model} is for ONNX Runtime alone. Name the model that it was exported from, and "
             "choose the engine onnx."
         )
-    if is_keras_file(model):
-        from elmo_tf.loaders.keras_file import stored_model_of  # It imports this module.
-
-        return stored_model_of(open_elmo_layer(model))
     if is_url(model):
         return _open_url(str(model), wanted)
     path = Path(model).expanduser()
     if path.is_dir():
-        return read_folder(path, path, wanted)
+        return formats.read_folder(path, path, wanted)
     if not path.exists():
         raise ModelError(
             f"There is no model {str(model)!r}: it is not a file, a folder or one of the presets "
@@ -90,19 +80,7 @@ def _open_handle(model: Handle | None, wanted: Wanted) -> StoredModel:
         )
     with tempfile.TemporaryDirectory() as folder:
         unpack(path, Path(folder), path)
-        return read_folder(Path(folder), path, wanted)
-
-
-def is_keras_file(handle: object) -> TypeGuard[Handle]:
-    return isinstance(handle, Handle) and str(handle).endswith(".keras")
-
-
-def open_elmo_layer(handle: Handle) -> Any:
-    from elmo_tf.loaders.keras_file import only_elmo_layer, read_keras_file
-
-    if is_url(handle):
-        raise ModelError(f"Download {handle} first, and name the local file.")
-    return only_elmo_layer(read_keras_file(Path(handle).expanduser(), handle), handle)
+        return formats.read_folder(Path(folder), path, wanted)
 
 
 def _open_url(url: str, wanted: Wanted) -> StoredModel:
@@ -119,38 +97,25 @@ def _open_url(url: str, wanted: Wanted) -> StoredModel:
             fetch_archive(parts._replace(query=query).geturl(), folder)
         except ModelError as not_an_archive:
             try:
-                _fetch_model_folder(address.rstrip("/"), folder)
+                model_folder.fetch_folder(address.rstrip("/"), folder)
             except ModelError:
                 raise not_an_archive from None
 
-    if module := downloads.in_hub_cache(url):
-        return read_folder(module, module, wanted)
+    if module := hub.in_hub_cache(url):
+        return formats.read_folder(module, module, wanted)
     parts = urllib.parse.urlsplit(url)
     fetch: Callable[[str, Path], None] = fetch_archive
     if downloads.is_http(url):
         fetch = fetch_archive if parts.path.lower().endswith(_ARCHIVES) else fetch_hub_model
     elif (names := downloads.bucket_listing(url)) is not None:
-        if OPTIONS not in names and (version := newest_version(names)):
+        if not formats.format_of_folder(names) and (version := export.newest_version(names)):
             newest = f"{url.rstrip('/')}/{version}"
-            if "saved_model.pb" not in (downloads.bucket_listing(newest) or []):
+            if export.SAVED_MODEL not in (downloads.bucket_listing(newest) or []):
                 raise ModelError(f"{newest} is not an export. Name the folder of one model.")
             url = newest
-        fetch = downloads.download_folder
+        fetch = downloads.copy_tree
     with downloads.cached(url, fetch) as folder:
-        return read_folder(folder, url, wanted)
-
-
-def _fetch_model_folder(url: str, folder: Path) -> None:
-    """HTTP cannot list a folder, so this asks for the usual names."""
-    folder.mkdir(exist_ok=True)
-    downloads.download(f"{url}/{OPTIONS}", folder / OPTIONS)
-    read_json(folder / OPTIONS)
-    downloads.download(f"{url}/{WEIGHTS}", folder / WEIGHTS)
-    with open_datasets(folder / WEIGHTS, url) as datasets:
-        has_words = SOFTMAX[0] in datasets or WORD_TABLE in datasets
-    for name in VOCABULARY_PATTERNS if has_words else ():
-        with contextlib.suppress(ModelError):
-            return downloads.download(f"{url}/{name}", folder / name)
+        return formats.read_folder(folder, url, wanted)
 
 
 @contextlib.contextmanager
@@ -165,9 +130,10 @@ def _local_file(handle: Handle) -> Iterator[Path]:
 def _open_files(options: Handle, weights: Handle, shapes_only: bool) -> StoredModel:
     with _local_file(options) as path:
         values = read_json(path, options)
+    formats.refuse_other_options(values, options)
     with _local_file(weights) as path, open_datasets(path, weights):
         pass  # A damaged download is evicted here; one that suits other options stays.
-    return read_model_files(values, options, path, weights, shapes_only)
+    return model_folder.read_model_files(values, options, path, weights, shapes_only)
 
 
 def refuse_vocabulary(vocab: Handle | None, model: str) -> None:

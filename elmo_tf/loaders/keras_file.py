@@ -1,81 +1,28 @@
-"""The model that an `Elmo` layer holds, in memory or in a .keras file."""
+"""A .keras file that holds one `Elmo` layer. Keras is imported only to read one."""
 
-import dataclasses
 import warnings
-import zipfile
 from pathlib import Path
+from typing import Any, TypeGuard
 
-import keras
+from elmo_tf.errors import ModelError
+from elmo_tf.files.archives import check_whole, is_archive
+from elmo_tf.files.paths import Handle, is_url
+from elmo_tf.loaders.model_format import ModelFormat, Wanted
+from elmo_tf.spec.stored_model import StoredModel
 
-from elmo_tf.elmo import Elmo
-from elmo_tf.errors import InputError, ModelError
-from elmo_tf.files.archives import check_whole
-from elmo_tf.layers.token_encoder import markers_of
-from elmo_tf.loaders.keras_weights import (
-    architecture_of,
-    arrays_of,
-    layers_within,
-    named_variables,
-    refuse_own_code,
-)
-from elmo_tf.spec.arrays import MIX
-from elmo_tf.spec.stored_model import Mix, Outline, StoredModel
-from elmo_tf.text.vocabulary import Vocabulary
+SUFFIX = ".keras"
 
 
-def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
-    """A copy of the layer's biLM and of one mix.
-
-    A mix with `layer_norm="batch"` is left out: a sentence's vectors would depend on its batch.
-    """
-    refuse_own_code(layer, layer.mixes[mix])
-    architecture, chosen = architecture_of(layer.bilm), layer.mixes[mix]
-    arrays = arrays_of(named_variables(layer.bilm))
-    if chosen.layer_norm != "batch":
-        arrays |= dict(zip(MIX, chosen.get_weights(), strict=True))
-    encoder, data = layer.bilm.token_encoder, None
-    if kind := architecture.encoder.data_class:
-        config = getattr(encoder, "forward_encoder", encoder).get_config()
-        data = kind(**{field.name: config[field.name] for field in dataclasses.fields(kind)})
-    words = Vocabulary(encoder.words) if architecture.encoder.reads_words else None
-    layer_norm = chosen.layer_norm is True
-    return StoredModel(architecture, arrays, layer.tokenizer, words, layer_norm, encoder_data=data)
+def is_keras_file(handle: object) -> TypeGuard[Handle]:
+    return isinstance(handle, Handle) and str(handle).endswith(SUFFIX)
 
 
-@dataclasses.dataclass(frozen=True)
-class BorrowedLayer:
-    """An `Elmo` layer with a user's own encoder or stack, which only Keras can run or keep."""
+def read_keras_file(path: Path, source: object) -> Any:
+    import keras
 
-    layer: Elmo
-    tokenizer: str
-
-    @property
-    def outline(self) -> Outline:
-        bilm, width = self.layer.bilm, self.layer.bilm.token_encoder.max_characters
-        limit = (width - 2, "bytes") if width else None
-        return Outline(bilm.num_layers, bilm.dim, markers_of(bilm.token_encoder), limit, True)
-
-    @property
-    def mix(self) -> Mix | None:
-        mix = self.layer.mixes[0]
-        scalars, gamma = mix.get_weights()
-        return None if mix.layer_norm == "batch" else Mix(scalars, gamma, bool(mix.layer_norm))
-
-
-def copy_or_borrow(model: object) -> StoredModel | BorrowedLayer:
-    """A copy of a model's Elmo layer, where a model file could hold one."""
-    if not isinstance(model, keras.layers.Layer):
-        raise InputError(f"Expected a name, a path or a URL, not {model!r:.60}.")
-    layer = only_elmo_layer(model, "The model")
-    refuse_own_code(layer, layer.bilm, layer.mixes[0])  # An Embedder goes round these three.
-    try:
-        return stored_model_of(layer)
-    except ModelError:
-        return BorrowedLayer(layer, layer.tokenizer)
-
-
-def read_keras_file(path: Path, source: object) -> keras.Model:
-    if not zipfile.is_zipfile(path):
+    if is_url(source):
+        raise ModelError(f"Download {source} first, and name the local file.")
+    if not is_archive(path):
         raise ModelError(f"{source} is missing, or is not a whole .keras file.")
     check_whole(path, source)  # Keras seeks within the weights, and so checks no sum.
     try:
@@ -89,13 +36,17 @@ def read_keras_file(path: Path, source: object) -> keras.Model:
         ) from None
 
 
-def elmo_layers(layer: keras.layers.Layer) -> list[Elmo]:
-    return [inner for inner in layers_within(layer) if isinstance(inner, Elmo)]
+def open_elmo_layer(handle: Handle, source: object = None) -> Any:
+    from elmo_tf.loaders.keras_layer import only_elmo_layer
+
+    source = source or handle
+    return only_elmo_layer(read_keras_file(Path(handle).expanduser(), source), source)
 
 
-def only_elmo_layer(layer: keras.layers.Layer, source: object) -> Elmo:
-    found = elmo_layers(layer)
-    if len(found) != 1:
-        remedy = " In Python, pass the one that you want: model.get_layer(name)." * bool(found)
-        raise InputError(f"{source} holds {len(found)} Elmo layers, not one.{remedy}")
-    return found[0]
+def _read(path: Path, source: object, wanted: Wanted) -> StoredModel:
+    from elmo_tf.loaders.keras_layer import stored_model_of
+
+    return stored_model_of(open_elmo_layer(path, source))
+
+
+FORMAT = ModelFormat("a Keras model", _read, (f"*{SUFFIX}",), ("*.weights.h5",), is_folder=False)

@@ -1,27 +1,36 @@
 """Static word vectors behind ELMo's interface, and their GloVe and word2vec text files."""
 
+import contextlib
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
+from xopen import xopen
 
 from elmo_tf.errors import InputError, ModelError, check_count
+from elmo_tf.files.archives import is_archive, members, open_member, read_to_end, refusing_damage
+from elmo_tf.files.lines import read_lines
 from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks
-from elmo_tf.loaders.vector_archives import holds_only_vectors, is_archive, vector_lines
+from elmo_tf.loaders import keras_file, model_folder
+from elmo_tf.loaders.formats import format_of_file
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
 from elmo_tf.text.token_lists import Sentence, token_lists
 from elmo_tf.text.tokenizers import Tokenizer
 
 MAX_NUMBERS = 2_000_000_000  # 8 GB. The largest GloVe file has a third of that.
-_PARTS_OF_MODELS = ".hdf5", ".h5", ".json", ".keras"
-MODEL_SUFFIXES = *_PARTS_OF_MODELS, ".zip", ".tar", ".tar.gz", ".tgz"
+MODEL_SUFFIXES = *model_folder.SUFFIXES, keras_file.SUFFIX, ".zip", ".tar", ".tar.gz", ".tgz"
 
 _HEADER = re.compile(r"([0-9]{1,12}) ([0-9]{1,12})")
 _LAYOUT = "Each line holds a word and then its numbers, with spaces between."
+_REMEDY = (
+    "Name the encoding of its words with --vectors-encoding; latin-1 takes any byte. If the "
+    "vectors are binary, save them with gensim's binary=False."
+)
+_NOTES = "readme", "license", "licence", "meta.", "."
 
 
 class WordVectors(SentenceEncoder):
@@ -74,13 +83,22 @@ def _as_one_field(word: str) -> str:
 
 
 def holds_word_vectors(handle: Handle | None) -> bool:
-    """Whether this names a local file that is neither a model's archive nor a part of a model."""
-    if not isinstance(handle, Handle) or str(handle).lower().endswith(_PARTS_OF_MODELS):
+    """Whether this names a local file that is neither a model's archive nor a part of a model.
+
+    Of archives, that is a file inside one, or one of nothing but text and notes.
+    """
+    if not isinstance(handle, Handle):
         return False
     path = Path(os.path.expanduser(handle))
-    if os.path.isfile(path) and not is_archive(path):
-        return not path.name.lower().endswith(MODEL_SUFFIXES)
-    return holds_only_vectors(path)
+    if path.name.lower().endswith(model_folder.SUFFIXES) or format_of_file(path.name):
+        return False
+    archive, inner = _split(path)
+    if archive is None:
+        return os.path.isfile(path) and not path.name.lower().endswith(MODEL_SUFFIXES)
+    with contextlib.suppress(ModelError):
+        if not inner and (names := _names(archive)):
+            return all(name.lower().endswith((".txt", ".vec")) for name in names)
+    return bool(inner)
 
 
 def read_word_vectors(
@@ -91,9 +109,7 @@ def read_word_vectors(
     `path` may be a zip or tar archive of one such file, or `archive.zip/file.txt`.
     """
     check_count("max_words", 1 if max_words is None else max_words)
-    promised, dim, lines = _read_header(
-        vector_lines(path, encoding, to_end=max_words is None), path
-    )
+    promised, dim, lines = _read_header(_vector_lines(path, encoding, max_words is None), path)
     words: dict[str, None] = {}
     table = bytearray()  # It grows in place, where joining arrays would double the memory.
     rows_read = 0
@@ -115,6 +131,51 @@ def read_word_vectors(
                 "was shortened on purpose, remove that line."
             )
     return WordVectors(words, np.frombuffer(table, np.float32).reshape(-1, dim))
+
+
+def _vector_lines(path: Handle, encoding: str, to_end: bool) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a file, of an archive's only file, or of `archive.zip/file.txt`.
+
+    A checksum comes last. So unless the caller reads `to_end`, it is looked at beforehand.
+    """
+    expanded = os.path.expanduser(path)
+    archive, inner = _split(Path(expanded))
+    if archive is None:
+        if not to_end and expanded.lower().endswith((".gz", ".bz2", ".xz")):
+            _check_compressed(expanded)
+        yield from read_lines(expanded, encoding, _REMEDY)
+        return
+    names = _names(archive)
+    chosen = [name for name in names if not inner or Path(name) == Path(inner)]
+    if len(chosen) != 1:
+        example = f", as in {archive / names[0]}" if names else ""
+        raise ModelError(f"{archive} holds {names!r:.300}. Name one file after it{example}.")
+    if not to_end:
+        with open_member(archive, chosen[0]) as file:
+            read_to_end(file)
+    with open_member(archive, chosen[0]) as file:
+        yield from read_lines(archive / chosen[0], encoding, _REMEDY, opened=file)
+
+
+def _check_compressed(path: str) -> None:
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            read_to_end(file)
+    except Exception as error:  # Each decompressor that xopen may choose has its own class.
+        reason = getattr(error, "strerror", None) or error
+        raise ModelError(f"Cannot read {path}: {reason}. Fetch it again.") from None
+
+
+def _split(path: Path) -> tuple[Path | None, str]:
+    """The archive that the path names or leads through, and the rest of the path."""
+    archive = next(filter(is_archive, [path, *path.parents]), None)
+    return archive, "/".join(path.relative_to(archive).parts) if archive else ""
+
+
+def _names(archive: Path) -> list[str]:
+    with refusing_damage(archive):
+        names = [member.name for member in members(archive, archive) if member.content]
+    return [name for name in names if not PurePosixPath(name.lower()).name.startswith(_NOTES)]
 
 
 def _read_header(

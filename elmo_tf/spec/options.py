@@ -19,11 +19,6 @@ def parse_options(options: dict[str, Any], source: object) -> tuple[Architecture
     additions = options.get("elmo_tf", {})
     if isinstance(additions, dict):
         check_version(additions.get("format_version", 1), FORMAT_VERSION, source)
-    if "token_embedder" in options or "config_path" in options:
-        raise ModelError(
-            f"{source} is one file of an ELMoForManyLangs model. Name the model's folder or zip, "
-            "which holds encoder.pkl."
-        )
     if options.get("bidirectional") is False:
         raise ModelError(f"{source} describes a forward-only model. ELMo needs both directions.")
     architecture = Architecture.from_options(options, source)

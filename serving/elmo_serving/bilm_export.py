@@ -7,14 +7,7 @@ import tensorflow as tf
 from elmo_serving.publishing import write_warmup
 from elmo_serving.signatures import build_graph, sample_requests
 from elmo_tf.layers import ScalarMix
-from elmo_tf.loaders.export import (
-    ENCODER_DATA,
-    FORMAT_VERSION,
-    TABLE_WORDS,
-    Manifest,
-    StoredArray,
-    write_manifest,
-)
+from elmo_tf.loaders.export import ENCODER_DATA, TABLE_WORDS, BiLMManifest, StoredArray
 from elmo_tf.loaders.keras_weights import Slot, build_bilm, named_variables
 from elmo_tf.spec.arrays import MIX
 from elmo_tf.spec.options import options_for
@@ -43,8 +36,7 @@ def write_saved_model(
     }
     slots = named_variables(bilm)
     slots |= {name: Slot([v], v.shape) for name, v in zip(MIX, mix.weights, strict=True)}
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
+    manifest = BiLMManifest(
         options=options_for(model.architecture, model.tokenizer),
         arrays={
             name: StoredArray(keys=[keys[id(v.value)] for v in variables], shape=shape)
@@ -54,7 +46,7 @@ def write_saved_model(
         precision=precision,
         max_tokens=max_tokens,
     )
-    write_manifest(manifest, folder)
+    manifest.write(folder)
     if model.table_words:
         write_vocabulary(Vocabulary(model.table_words), folder / TABLE_WORDS)
     if data := model.encoder_data:

@@ -15,7 +15,8 @@ from elmo_tf.engines.choice import ENGINES, checked_precision
 from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.paths import Handle, local_path
-from elmo_tf.loaders.handles import is_keras_file, open_model
+from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.keras_file import is_keras_file
 from elmo_tf.outputs.checks import checked_output
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS
@@ -119,7 +120,7 @@ def _export_onnx(model: Any, path: Path, precision: str, mix: int) -> Path:
     if precision not in ENGINES["onnx"]:
         raise InputError(f"An ONNX file is float32 or int8, not {precision!r}.")
     if (whole := _keras_model(model)) is not None:
-        from elmo_tf.loaders.keras_file import only_elmo_layer
+        from elmo_tf.loaders.keras_layer import only_elmo_layer
 
         model = only_elmo_layer(whole, "The model")
         if len(whole.weights) > len(model.weights):
@@ -173,7 +174,7 @@ def _stored_model(model: Any, mix: int) -> tuple[StoredModel, float]:
     if not mixes:
         return open_model(model), 0.0
     from elmo_serving.signatures import check_rows_are_independent
-    from elmo_tf.loaders.keras_file import stored_model_of
+    from elmo_tf.loaders.keras_layer import stored_model_of
 
     check_rows_are_independent(mixes[mix])
     return stored_model_of(model, mix), mixes[mix].l2

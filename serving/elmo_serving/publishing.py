@@ -13,7 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from elmo_serving.tf_serving import MAX_BATCH_SIZE, max_tokens_that_fit
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import flush_to_disk, scratch_folder
-from elmo_tf.loaders.export import newest_version
+from elmo_tf.loaders.export import SAVED_MODEL, newest_version
 
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 
@@ -47,7 +47,7 @@ def write_warmup(requests: Mapping[str, Mapping[str, Any]], folder: Path) -> Non
 
 
 def read_signature_defs(export: Path) -> dict[str, Any]:
-    saved = saved_model_pb2.SavedModel.FromString((export / "saved_model.pb").read_bytes())
+    saved = saved_model_pb2.SavedModel.FromString((export / SAVED_MODEL).read_bytes())
     return {
         name: type(signature).FromString(signature.SerializeToString())  # Frees the graph.
         for name, signature in saved.meta_graphs[0].signature_def.items()

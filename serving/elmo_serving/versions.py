@@ -15,6 +15,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as S
 
 from elmo_serving.manifests import nothing_to_serve, read_facts
 from elmo_serving.publishing import WARMUP, read_signature_defs
+from elmo_tf.loaders.export import SAVED_MODEL
 from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
 from elmo_tf.text.tokenizers import Tokenizer
 
@@ -29,7 +30,7 @@ class Servable:
         self.tokenizer, self._raw_tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
         self.signature_defs = read_signature_defs(folder)
         self.is_keras_model = "tokens" not in self.signature_defs
-        if b"RegexSplitWithOffsets" in (folder / "saved_model.pb").read_bytes():
+        if b"RegexSplitWithOffsets" in (folder / SAVED_MODEL).read_bytes():
             importlib.import_module("tensorflow_text")  # Exports of elmo-tf 0.1 may use its op.
         self._loaded = tf.saved_model.load(str(folder))
         self.signatures = self._loaded.signatures

@@ -12,6 +12,7 @@ from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
 from elmo_tf.files.json_files import check_version, read_json, write_json
 from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.model_files import TASK_FILES
 from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.spec.architecture import validated
 from elmo_tf.spec.stored_model import StoredModel
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from elmo_tasks.task_model import TaskModel
 
 FORMAT_VERSION = 2  # It added the tokenizer `auto`, and the conventions in its name.
-TASK, WEIGHTS, BILM, RESULTS = "task.json", "task-weights.hdf5", "bilm", "results.json"
+WEIGHTS, TASK, RESULTS = TASK_FILES
+BILM = "bilm"
 
 
 def write_task(model: "TaskModel", bilm: StoredModel | None, folder: Path) -> None:

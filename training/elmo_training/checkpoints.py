@@ -12,13 +12,13 @@ from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
 from elmo_tf.files.json_files import check_version
-from elmo_tf.loaders.model_folder import OPTIONS, VOCABULARY, WEIGHTS
+from elmo_tf.loaders.model_folder import OPTIONS, RUN_CHECKPOINT, VOCABULARY, WEIGHTS
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.corpus import CORPUS_FILES, Corpus
 
 FORMAT_VERSION = 3
-CHECKPOINT = "checkpoint.h5"  # Not .hdf5: simple-elmo takes any such file for the weights.
+CHECKPOINT = RUN_CHECKPOINT
 CORPUS, LOGS = "corpus", "logs"
 # What versions 1 and 2 did without saying so. A run keeps to it for good.
 _EARLIER_SETTINGS = {"is_from_earlier_release": True, "split_sentences": False, "language": None}

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from elmo_tf.errors import ModelError
+from elmo_tf.loaders.export import SAVED_MODEL
 
 Node = Any  # A NodeDef.
 
@@ -51,7 +52,7 @@ class Graph:
         except DecodeError:
             graphs = []
         if not graphs:
-            raise ModelError(f"saved_model.pb of {source} is damaged or cut short. Fetch it again.")
+            raise ModelError(f"{SAVED_MODEL} of {source} is damaged or cut short. Fetch it again.")
         for graph in graphs:
             unused = _SAVER_OPS if graph.HasField("saver_def") else {"RestoreV2"}
             _check_ops(graph.graph_def.node, SAFE_OPS | unused, source)

@@ -14,8 +14,10 @@ import tensorflow as tf
 from elmo_tf.errors import ModelError
 from elmo_tf.files.downloads import cache_folder
 from elmo_tf.layers.tensorflow_1 import as_tensorflow_2
+from elmo_tf.loaders.export import SAVED_MODEL, VARIABLES
 from elmo_tf.loaders.hub.graph import Graph
 from elmo_tf.loaders.hub.roles import NotElmo, Roles
+from elmo_tf.loaders.tf1_checkpoint import open_variables
 from elmo_tf.spec.architecture import Architecture
 from elmo_tf.spec.arrays import MIX, read_checked_arrays
 from elmo_tf.spec.stored_model import StoredModel
@@ -35,9 +37,9 @@ NUDGE, NUDGES_ALLOWED = 1e-5, 4
 
 def read_hub_module(folder: Path, source: object, shapes_only: bool = False) -> StoredModel:
     """With `shapes_only`, the graph is read but not run."""
-    variables = folder / "variables" / "variables"
+    variables = folder / VARIABLES
     try:
-        saved_model = (folder / "saved_model.pb").read_bytes()
+        saved_model = (folder / SAVED_MODEL).read_bytes()
         index = variables.with_suffix(".index").read_bytes()
     except OSError as error:
         name = Path(error.filename).name
@@ -75,25 +77,10 @@ def _explaining_graph_faults(source: object) -> Iterator[None]:
 
 
 def _variable_reader(prefix: Path, graph: Graph, source: object) -> Callable[[str], np.ndarray]:
-    @contextlib.contextmanager
-    def explaining_damage() -> Iterator[None]:
-        try:
-            yield
-        except (tf.errors.OpError, RuntimeError, IndexError, ValueError):
-            raise ModelError(
-                f"The variables of {source} are damaged or cut short. Fetch it again."
-            ) from None
-
-    def read(name: str) -> np.ndarray:
-        with explaining_damage():
-            return np.asarray(reader.get_tensor(name))
-
-    with explaining_damage():
-        reader = tf.train.load_checkpoint(str(prefix))
-        stored = reader.get_variable_to_shape_map()
+    stored, read = open_variables(prefix, source)
     for name, shape in graph.variables().items():
-        if stored.get(name) != list(shape):
-            actual = f"have it as {stored[name]}" if name in stored else "lack it"
+        if stored.get(name) != tuple(shape):
+            actual = f"have it as {list(stored[name])}" if name in stored else "lack it"
             raise ModelError(
                 f"The graph of {source} calls for {name!r} of shape {list(shape)}, but its "
                 f"variables {actual}. They belong to different modules; fetch it again."

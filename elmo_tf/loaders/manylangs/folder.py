@@ -11,13 +11,14 @@ import numpy as np
 from elmo_tf.errors import ModelError
 from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders.manylangs.torch_file import Tensor, open_tensors
+from elmo_tf.loaders.model_format import ModelFormat, Wanted
 from elmo_tf.spec.architecture import START_STATE, Architecture, Section, Size, validated
 from elmo_tf.spec.arrays import Shape, read_checked_arrays
 from elmo_tf.spec.manylangs import WORD_EMBEDDINGS, Dictionaries
 from elmo_tf.spec.parts import lstm_prefix
 from elmo_tf.spec.stored_model import StoredModel
 
-MARKS = ENCODER_FILE, STACKS_FILE = "token_embedder.pkl", "encoder.pkl"
+ENCODER_FILE, STACKS_FILE = "token_embedder.pkl", "encoder.pkl"
 CONFIG, CHARACTERS, WORDS = "config.json", "char.dic", "word.dic"
 MAX_DICTIONARY_BYTES = 500_000_000
 
@@ -65,7 +66,7 @@ class _Conversion(NamedTuple):
     convert: Callable[..., np.ndarray] = np.asarray
 
 
-def read_manylangs(folder: Path, source: object, shapes_only: bool = False) -> StoredModel:
+def _read(folder: Path, source: object, wanted: Wanted) -> StoredModel:
     config, config_source = _read_config(folder, source)
     _check_kinds(config, config_source)
     sizes = validated(_Sizes, config, config_source)
@@ -88,7 +89,7 @@ def read_manylangs(folder: Path, source: object, shapes_only: bool = False) -> S
             return np.array(convert(*(tensors[part].read() for part in parts)), order="C")
 
         shapes = {a.name: a.shape for a in architecture.arrays() if START_STATE not in a.name}
-        arrays = read_checked_arrays(architecture, shapes, read, source, shapes_only)
+        arrays = read_checked_arrays(architecture, shapes, read, source, wanted.shapes_only)
     return StoredModel(
         architecture, arrays, source_format="ELMoForManyLangs", encoder_data=dictionaries
     )
@@ -230,3 +231,12 @@ def _stack_conversions(architecture: Architecture, cells: int) -> Iterator[_Conv
             yield _Conversion(f"{ours}/W_0", dict.fromkeys(kernels, (4 * cells, size)), gates)
             yield _Conversion(f"{ours}/B", bias, functools.partial(gates, forget_bias=1))
             yield _Conversion(f"{ours}/W_P_0", projection, lambda t: with_idle_cells(t.T))
+
+
+FORMAT = ModelFormat(
+    "an ELMoForManyLangs model",
+    _read,
+    marks=(ENCODER_FILE, STACKS_FILE),
+    others=(CONFIG, CHARACTERS, WORDS),
+    json_keys=("token_embedder", "config_path"),
+)

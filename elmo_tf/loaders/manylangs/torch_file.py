@@ -12,12 +12,9 @@ import collections
 import contextlib
 import functools
 import io
-import lzma
 import math
 import pickle
 import pickletools
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -25,16 +22,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from elmo_tf.errors import ModelError
+from elmo_tf.files.archives import DAMAGE, open_zip
 
 MAX_PICKLE_BYTES = 1_000_000  # Names and shapes only. A published model's take 3,000.
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _TYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2"}
 # What a pickle of the wrong form raises, as well as a damaged one.
-_DAMAGE = (
-    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError),
-    *(RuntimeError, ValueError, TypeError, LookupError, AttributeError, OverflowError),
-)
+_BAD_PICKLE = pickle.PickleError, RuntimeError, TypeError, LookupError, AttributeError
 
 
 class Tensor(NamedTuple):
@@ -82,7 +77,7 @@ def _refusing_damage(source: object) -> Iterator[None]:
         raise
     except OSError as error:
         raise ModelError(f"Cannot read {source}: {error.strerror or error}.") from None
-    except _DAMAGE as error:
+    except (*DAMAGE, *_BAD_PICKLE, OverflowError) as error:
         raise ModelError(
             f"{source} is not a whole PyTorch file of weights: it may be cut short or damaged. "
             f"Fetch it again. ({str(error).partition(chr(10))[0]:.120})"
@@ -119,7 +114,7 @@ def _legacy_layout(file: IO[bytes], source: object) -> _Layout:
 
 
 def _zip_layout(file: IO[bytes], source: object) -> _Layout:
-    zipped = zipfile.ZipFile(file)
+    zipped = open_zip(file, source)
     root = zipped.namelist()[0].partition("/")[0]
     with zipped.open(f"{root}/data.pkl") as member:
         pickles = _Pickles(member.read(MAX_PICKLE_BYTES), source)

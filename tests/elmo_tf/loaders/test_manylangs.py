@@ -23,9 +23,9 @@ def folder(tmp_path):
 
 def assert_is_the_model(handle):
     model, original = open_model(handle), open_model(MODEL)
-    assert (model.architecture, model.dictionaries) == (
+    assert (model.architecture, model.encoder_data) == (
         original.architecture,
-        original.dictionaries,
+        original.encoder_data,
     )
     assert_close([model.arrays[n] for n in original.arrays], list(original.arrays.values()), 0)
 
@@ -78,11 +78,11 @@ def test_dictionaries_saved_on_windows_or_sorted(folder):
 
 def test_odd_characters_keep_their_rows(folder):
     odd = ["\ufeff", "\xa0", "\u2028", "\x85", "\0", '"', "\\"]
-    entries = [*odd, *open_model(MODEL).dictionaries.characters[len(odd) :]]
+    entries = [*odd, *open_model(MODEL).encoder_data.characters[len(odd) :]]
     lines = [f"{entry}\t{row}\n" for row, entry in enumerate(entries)]
     (folder / "char.dic").write_text("".join(lines), "utf-8")
     entries[1] = "\u3000"  # As that package reads the first entry that is white space.
-    assert open_model(folder).dictionaries.characters == entries
+    assert open_model(folder).encoder_data.characters == entries
 
 
 @pytest.mark.parametrize(
@@ -172,8 +172,8 @@ def test_a_converted_model_keeps_its_dictionaries_in_its_weights(cli, tmp_path):
     options, arrays = read_json(copy / "options.json"), read_arrays(copy / "weights.hdf5")
     assert options["elmo_tf"]["format_version"] == 3
     model = open_model(options=copy / "options.json", weights=copy / "weights.hdf5")
-    assert model.dictionaries == open_model(MODEL).dictionaries
-    other = open_model(DATA / "manylangs/characters-only/model").dictionaries.to_json()
+    assert model.encoder_data == open_model(MODEL).encoder_data
+    other = open_model(DATA / "manylangs/characters-only/model").encoder_data.to_json()
     arrays["dictionaries"] = np.frombuffer(other, np.uint8)
     with pytest.raises(ModelError, match="another model's"):
         open_model(write_model(copy, options, arrays))
