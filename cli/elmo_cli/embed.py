@@ -45,7 +45,7 @@ def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError, refuse_unused
     from elmo_tf.files.lines import check_readable
     from elmo_tf.outputs.vectors import Embedded, VectorFile
-    from elmo_tf.readers.source import format_of
+    from elmo_tf.readers.formats import format_of
     from elmo_tf.text.sentence_encoder import mean_over_tokens
 
     _check_output(flags)

@@ -19,7 +19,7 @@ def run(flags: Flags) -> None:
     from elmo_paper.analysis.ngram import ngram_perplexity, read_within_limit
     from elmo_tf.errors import ModelError
     from elmo_tf.files.lines import check_readable
-    from elmo_tf.readers.format_options import check_options_apply
+    from elmo_tf.readers.formats import check_options_apply
     from elmo_tf.readers.text_files import TextFiles
 
     check_readable(flags.test, *flags.files)

@@ -57,7 +57,7 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_pipeline import local_workers
     from elmo_pipeline.output_folder import OutputFolder
-    from elmo_tf.readers.format_options import check_options_apply
+    from elmo_tf.readers.formats import check_options_apply
 
     try:
         with _without_logging():  # Beam warns of each cloud library that it lacks.

@@ -42,7 +42,7 @@ def add_layer_flags(parser: Parser) -> None:
 def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
     """Streams each sentence's record and offsets. `tokenizer` is the model's."""
     from elmo_tf.readers.documents import read_sentences
-    from elmo_tf.readers.format_options import check_options_apply
+    from elmo_tf.readers.formats import check_options_apply
     from elmo_tf.readers.records import read_records
     from elmo_tf.readers.source import Source
 

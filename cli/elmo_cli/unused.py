@@ -27,7 +27,7 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
     if value("split_sentences") is False:
         yield "language", "without --split-sentences"
     if command in ("embed", "score"):
-        from elmo_tf.readers.source import format_of
+        from elmo_tf.readers.formats import format_of
 
         # The file's own tokens are kept, so only the tokenizer that they agree with does no harm.
         own = {"conll": "whitespace", "conllu": "whitespace", "fasta": "characters"}

@@ -13,11 +13,11 @@ from typing import Any, TextIO, cast
 
 import numpy as np
 
-from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.paths import local_path
 from elmo_tf.files.streams import chunks
 from elmo_tf.outputs.checks import first_line
+from elmo_tf.outputs.formats import FORMATS
 
 Row = Sequence[Any]
 # Each column's name, with `str`, `int` or `float`, or with the shape of its float32 arrays.
@@ -25,23 +25,10 @@ Row = Sequence[Any]
 Columns = Mapping[str, type | tuple[int, ...]]
 VARIES = -1
 
-SEPARATORS = {"csv": ",", "tsv": "\t"}
-TABLE_FORMATS = "parquet", *SEPARATORS
 # A row group of Parquet is held in memory until it is written.
 ROWS_PER_GROUP, NUMBERS_PER_GROUP = 8192, 2**21
 # Apostrophes before a formula are matched too, so that taking one off always undoes the escape.
 _FORMULA = re.compile(r"'*(\s*[-+=@]|[\t\r])")
-
-
-def format_by_name(path: str, asked: str | None, known: Sequence[str]) -> str | None:
-    """The format that was asked for, or else the one of `known` that the name ends in."""
-    if path == "-":
-        if asked not in (None, "jsonl", *SEPARATORS):
-            raise InputError(f"Only JSON lines, CSV and TSV go to standard output, not {asked}.")
-        return asked or "jsonl"
-    suffix = Path(path).suffix.lower().removeprefix(".")
-    suffix = {"h5": "hdf5", "hdf": "hdf5", "pq": "parquet"}.get(suffix, suffix)
-    return asked or (suffix if suffix in known else None)
 
 
 @contextlib.contextmanager
@@ -78,11 +65,11 @@ def spreadsheet_writer(
 
 def write_table(rows: Iterable[Row], columns: Columns, path: str, table_format: str) -> None:
     """`None` is an empty cell. In CSV and TSV, each number of an array has a column of its own."""
-    if table_format == "parquet":
+    if not (separator := FORMATS[table_format].separator):
         with replacing(local_path(path)) as partial:
             return write_parquet(rows, columns, partial)
     with text_output(path) as file:
-        write_row = spreadsheet_writer(file, SEPARATORS[table_format])
+        write_row = spreadsheet_writer(file, separator)
         write_row([name for column in columns.items() for name in _flat_names(*column)])
         for row in rows:
             write_row([cell for value in row for cell in _flat_cells(value)])

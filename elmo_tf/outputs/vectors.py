@@ -6,7 +6,6 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import h5py
@@ -16,16 +15,17 @@ from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import new_file
 from elmo_tf.files.paths import local_path
-from elmo_tf.outputs.tables import TABLE_FORMATS, format_by_name, text_output, write_table
+from elmo_tf.outputs.formats import FORMATS, format_by_name
+from elmo_tf.outputs.tables import text_output, write_table
 from elmo_tf.readers.documents import Offsets
 from elmo_tf.readers.records import Record
 
-POOLED_FORMATS = *TABLE_FORMATS, "npy"  # They have one row for each sentence.
-FORMATS = "hdf5", "npz", "jsonl", *POOLED_FORMATS
 SENTENCE_INDEX = "sentence_to_index"
 MAX_NPZ_NAME_BYTES = 65_000  # Zip gives a name's length 16 bits.
 # Marks that tell our files from NumPy's own, and that no reader of the arrays sees.
 NPZ_COMMENT, NPY_HEADER_BYTES = b"elmo-tf embed", 256
+
+Shape = tuple[int, ...]  # Of one pooled result.
 
 
 class Embedded(NamedTuple):
@@ -47,12 +47,7 @@ class VectorFile:
     from_fasta: bool = False
 
     def __post_init__(self) -> None:
-        if self.format is None:
-            raise InputError(
-                f"The name {self.path} does not say what to write. End it in "
-                f".{', .'.join(FORMATS[:-1])} or .{FORMATS[-1]}, or pass --output-format."
-            )
-        if self.format in POOLED_FORMATS and not self.pooled:
+        if FORMATS[self.format].is_pooled and not self.pooled:
             raise InputError(
                 f"A .{self.format} file holds one vector for each sentence. Add --pooled, or write "
                 ".hdf5, .npz or .jsonl for the vectors of tokens."
@@ -66,26 +61,20 @@ class VectorFile:
             )
 
     @property
-    def format(self) -> str | None:
-        return format_by_name(self.path, self.asked_format, FORMATS)
+    def format(self) -> str:
+        if name := format_by_name(self.path, self.asked_format):
+            return name
+        *others, last = FORMATS
+        raise InputError(
+            f"The name {self.path} does not say what to write. End it in .{', .'.join(others)} "
+            f"or .{last}, or pass --output-format."
+        )
 
-    def write(self, results: Iterable[Embedded], pooled_shape: tuple[int, ...]) -> None:
+    def write(self, results: Iterable[Embedded], pooled_shape: Shape) -> None:
         """Streams to the file, which changes only once all the results are written."""
-        if self.format in TABLE_FORMATS:
-            self._write_table(results, pooled_shape)
-        elif self.format == "jsonl":
-            with text_output(self.path) as file:
-                _write_json_lines(results, file, self.keep_sentences)
-        else:
-            with replacing(local_path(self.path)) as partial:
-                if self.format == "npy":
-                    _write_matrix(results, partial, pooled_shape)
-                elif self.format == "npz":
-                    self._write_npz(results, partial)
-                else:
-                    self._write_hdf5(results, partial)
+        getattr(self, FORMATS[self.format].writer)(results, pooled_shape)
 
-    def _write_table(self, results: Iterable[Embedded], shape: tuple[int, ...]) -> None:
+    def _write_table(self, results: Iterable[Embedded], shape: Shape) -> None:
         with_text = self.with_offsets and self.keep_sentences
         columns: dict[str, Any] = {"key": str}
         columns |= {"start": int, "end": int} if self.with_offsets else {}
@@ -96,12 +85,12 @@ class VectorFile:
             key = record.text if self.sentence_keys else record.key
             return [key, *offsets, *[record.text] * with_text, array]
 
-        write_table(map(row, results), columns | {"vector": shape}, self.path, str(self.format))
+        write_table(map(row, results), columns | {"vector": shape}, self.path, self.format)
 
-    def _write_hdf5(self, results: Iterable[Embedded], path: Path) -> None:
+    def _write_hdf5(self, results: Iterable[Embedded], shape: Shape) -> None:
         # Whoever shares pooled vectors would not expect the text in them, and would not see it.
         index, with_index = {}, self.keep_sentences and not (self.sentence_keys or self.pooled)
-        with new_file(path) as file:
+        with replacing(local_path(self.path)) as path, new_file(path) as file:
 
             def is_taken(name: str) -> bool:
                 return name in file or (with_index and name == SENTENCE_INDEX)
@@ -113,14 +102,14 @@ class VectorFile:
             if with_index:
                 file[SENTENCE_INDEX] = np.array([json.dumps(index)], h5py.string_dtype())
 
-    def _write_npz(self, results: Iterable[Embedded], path: Path) -> None:
+    def _write_npz(self, results: Iterable[Embedded], shape: Shape) -> None:
         taken: set[str] = set()
 
         def is_taken(name: str) -> bool:
             """NumPy finds the array `a` under `a.npy` too, which would hide one of that name."""
             return not taken.isdisjoint([name, f"{name}.npy", name.removesuffix(".npy")])
 
-        with zipfile.ZipFile(path, "w") as archive:
+        with replacing(local_path(self.path)) as path, zipfile.ZipFile(path, "w") as archive:
             archive.comment = NPZ_COMMENT
             for name, (record, array, _) in self._named(results, is_taken):
                 if len(name.encode()) > MAX_NPZ_NAME_BYTES:
@@ -131,6 +120,33 @@ class VectorFile:
                 taken.add(name)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array)
+
+    def _write_matrix(self, results: Iterable[Embedded], shape: Shape) -> None:
+        """The header is padded, so that it can be written again, in place, with more rows."""
+
+        def write_header(rows: int) -> None:
+            file.seek(0)
+            header = {"descr": "<f4", "fortran_order": False, "shape": (rows, *shape)}
+            magic = np.lib.format.magic(1, 0)
+            size = NPY_HEADER_BYTES - len(magic) - 2
+            text = "{" + "".join(f"{key!r}: {value!r}, " for key, value in header.items()) + "}"
+            file.write(magic + size.to_bytes(2, "little") + f"{text:<{size - 1}}\n".encode())
+
+        with replacing(local_path(self.path)) as path, path.open("wb") as file:
+            write_header(rows := 0)
+            for result in results:
+                file.write(result.array.astype("<f4").tobytes())
+                rows += 1
+            write_header(rows)
+
+    def _write_json_lines(self, results: Iterable[Embedded], shape: Shape) -> None:
+        with text_output(self.path) as file:
+            for record, array, offsets in results:
+                fields = {"key": record.key, **dict(zip(["start", "end"], offsets, strict=False))}
+                tokens = {"tokens": record.tokens} if self.keep_sentences else {}
+                file.write(f'{json.dumps(fields | tokens)[:-1]}, "vectors": ')
+                _write_json_array(array, file)
+                file.write("}\n")
 
     def _named(
         self, results: Iterable[Embedded], is_taken: Callable[[str], bool]
@@ -181,34 +197,6 @@ def _named_by_key(
             ElmoWarning,
             stacklevel=2,
         )
-
-
-def _write_matrix(results: Iterable[Embedded], path: Path, row_shape: tuple[int, ...]) -> None:
-    """The header is padded, so that it can be written again, in place, with more rows."""
-
-    def write_header(rows: int) -> None:
-        file.seek(0)
-        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, *row_shape)}
-        magic = np.lib.format.magic(1, 0)
-        size = NPY_HEADER_BYTES - len(magic) - 2
-        text = "{" + "".join(f"{key!r}: {value!r}, " for key, value in header.items()) + "}"
-        file.write(magic + size.to_bytes(2, "little") + f"{text:<{size - 1}}\n".encode())
-
-    with path.open("wb") as file:
-        write_header(rows := 0)
-        for result in results:
-            file.write(result.array.astype("<f4").tobytes())
-            rows += 1
-        write_header(rows)
-
-
-def _write_json_lines(results: Iterable[Embedded], file: TextIO, keep_sentences: bool) -> None:
-    for record, array, offsets in results:
-        fields = {"key": record.key, **dict(zip(["start", "end"], offsets, strict=False))}
-        tokens = {"tokens": record.tokens} if keep_sentences else {}
-        file.write(f'{json.dumps(fields | tokens)[:-1]}, "vectors": ')
-        _write_json_array(array, file)
-        file.write("}\n")
 
 
 def _write_json_array(array: np.ndarray, file: TextIO) -> None:

@@ -8,7 +8,7 @@ from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath
 from elmo_tf.readers.conll import conll2012
 from elmo_tf.readers.conll.token_tables import read_token_table
-from elmo_tf.readers.fasta import read_fasta
+from elmo_tf.readers.formats import FORMATS
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.signs import looks_like
 from elmo_tf.readers.source import Place, Source, check_length, split_texts
@@ -26,9 +26,7 @@ class Record(NamedTuple):
 Texts = Iterator[tuple[Place, str, str | list[str]]]
 
 
-def read_records(
-    path: FilePath, options: ReadOptions | None = None, unique_keys: bool = True
-) -> Iterator[Record]:
+def read_records(path: FilePath, options: ReadOptions | None = None) -> Iterator[Record]:
     """Streams a file's sentences, empty ones too, in order. Ids are kept, even if they repeat."""
     return records_of(Source(path, options or ReadOptions()))
 
@@ -80,18 +78,18 @@ def _undamaged(texts: Texts, source: Source) -> Texts:
 
 
 def _texts_by_format(source: Source) -> Texts:
-    if source.format == "fasta":
-        return read_fasta(source)
-    if source.format in ("conll", "conllu"):
-        return _conll_texts(source)
-    if is_plain_text(source):
-        return ((place, str(place.number - 1), text) for place, text in source.lines)
-    return (
-        (place, key, text) for place, key, (text,) in read_columns(source, [text_column(source)])
-    )
+    kind = FORMATS.get("text" if is_plain_text(source) else source.format)
+    if kind and kind.holds == "texts":
+        return kind.read(source)
+    rows = read_columns(source, [text_column(source)])
+    return ((place, key, text) for place, key, (text,) in rows)
 
 
-def _conll_texts(source: Source) -> Texts:
+def line_texts(source: Source) -> Texts:
+    return ((place, str(place.number - 1), text) for place, text in source.lines)
+
+
+def conll_texts(source: Source) -> Texts:
     options = source.options
     if conll2012.is_conll2012(source):
         if options.id_column:

@@ -2,33 +2,18 @@
 
 import heapq
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath, check_undamaged, display_name, read_lines
 from elmo_tf.files.streams import chunks
+from elmo_tf.readers.formats import format_of
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.text.token_lists import MAX_SENTENCE_TOKENS, split_all
 
 # A JSON document is read whole. SQuAD 2.0's training file is one line of 42 million characters.
 MAX_DOCUMENT_CHARACTERS = 500_000_000
-
-SUFFIXES = {
-    "text": "",
-    "csv": ".csv",
-    "tsv": ".tsv .tab",
-    "json": ".json",
-    "jsonl": ".jsonl .ndjson",
-    "excel": ".xlsx .xlsm .xlsb .xls .ods",
-    "parquet": ".parquet .pq",
-    "fasttext": "",
-    "conll": ".conll .conllx .iob .iob2 .bio",
-    "conllu": ".conllu .conllup",
-    "fasta": ".fasta .fa .faa .fas .fna .fsa",
-}
 
 Item = TypeVar("Item")
 
@@ -58,18 +43,6 @@ Reject = Callable[[Place, InputError], None]
 
 def stop_reading(place: Place, error: InputError) -> None:
     raise error from None
-
-
-def format_of(path: FilePath, input_format: str = "auto") -> str:
-    """The format asked for or, for `"auto"`, the one that the file's name states, if any."""
-    if input_format in SUFFIXES:
-        return input_format
-    if input_format != "auto":
-        raise InputError(f"The format is auto, {', '.join(SUFFIXES)}, not {input_format!r}.")
-    suffix = Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", Path(path).name.lower())).suffix
-    if suffix.endswith("_conll"):  # As in OntoNotes' .v4_gold_conll.
-        return "conll"
-    return next((name for name, known in SUFFIXES.items() if suffix in known.split()), "auto")
 
 
 class Source:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.readers.formats import format_of
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 from elmo_tf.readers.records import Record, read_records
-from elmo_tf.readers.source import format_of
 
 
 class TextFiles:

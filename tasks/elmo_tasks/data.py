@@ -8,10 +8,8 @@ from elmo_tasks.kinds import KINDS, lengths_of
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
 from elmo_tasks.settings import Settings
 from elmo_tf.files.lines import FilePath
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import GRID_FORMATS, OBJECT_FORMATS, check_options_apply, format_of
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.readers.source import format_of
-from elmo_tf.readers.tables.rows import GRID_FORMATS, OBJECT_FORMATS
 
 _READERS = {
     reader.__name__.rpartition(".")[2]: reader

@@ -8,14 +8,8 @@ from typing import Any, TextIO
 
 from elmo_tf.errors import InputError
 from elmo_tf.outputs.checks import OutputKind, first_line
-from elmo_tf.outputs.tables import (
-    TABLE_FORMATS,
-    format_by_name,
-    spreadsheet_writer,
-    text_output,
-    write_table,
-    written_columns,
-)
+from elmo_tf.outputs.formats import TABLE_FORMATS, format_by_name
+from elmo_tf.outputs.tables import spreadsheet_writer, text_output, write_table, written_columns
 
 _UNWRITTEN_SUFFIXES = ".xlsx", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zip"
 # The fields that each task has ever written. Its model knows today's, but imports TensorFlow.

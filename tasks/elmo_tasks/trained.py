@@ -16,7 +16,7 @@ from elmo_tasks.splits import check_labels, labels_of
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import display_name
 from elmo_tf.files.streams import peek
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
 if TYPE_CHECKING:

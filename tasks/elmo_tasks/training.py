@@ -33,7 +33,7 @@ from elmo_tf.files.atomic import remove_abandoned, scratch_folder
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.word_vectors import holds_word_vectors, read_word_vectors
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
 KEYWORDS = {*Settings.model_fields, *FLAG_NAMES} - {"task"}

@@ -26,7 +26,8 @@ from elmo_tf import InputError
 from elmo_tf.compat.allennlp import ElmoEmbedder
 from elmo_tf.files.atomic import replacing
 from elmo_tf.outputs.earlier_vectors import embedded_vectors
-from elmo_tf.outputs.vectors import FORMATS, Embedded, VectorFile
+from elmo_tf.outputs.formats import FORMATS
+from elmo_tf.outputs.vectors import Embedded, VectorFile
 from elmo_tf.outputs.word_vectors import WORD_VECTORS
 from elmo_tf.readers.records import Record
 from tests.support import DATA, ROOT, STANDARD, read_arrays

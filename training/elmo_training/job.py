@@ -9,7 +9,7 @@ from typing import Any
 from elmo_tf.errors import refuse_unused
 from elmo_tf.files.streams import peek
 from elmo_tf.readers.documents import documents_of
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.source import Place, Source, tokenize
 from elmo_tf.readers.text_files import TextFiles

@@ -12,7 +12,7 @@ from typing import Any
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.handles import open_model
-from elmo_tf.readers.source import format_of
+from elmo_tf.readers.formats import format_of
 from elmo_tf.spec.architecture import Architecture, validated
 from elmo_tf.spec.arrays import SOFTMAX, Arrays
 from elmo_tf.spec.options import parse_options

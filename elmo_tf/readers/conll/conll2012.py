@@ -8,8 +8,9 @@ from pathlib import Path
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath
 from elmo_tf.readers.conll.rows import conll_cells
+from elmo_tf.readers.formats import format_of
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.readers.source import Line, Row, Source, check_length, format_of
+from elmo_tf.readers.source import Line, Row, Source, check_length
 
 WordRows = list[Row]
 

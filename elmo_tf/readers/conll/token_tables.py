@@ -17,7 +17,8 @@ from elmo_tf.readers.conll.rows import (
     conllu_rows,
     spreadsheet_rows,
 )
-from elmo_tf.readers.source import Line, Row, Source, check_length, format_of
+from elmo_tf.readers.formats import format_of
+from elmo_tf.readers.source import Line, Row, Source, check_length
 from elmo_tf.readers.tables.columns import TAG_NAMES, TOKEN_NAMES, Column
 from elmo_tf.readers.tables.delimited import QUOTED
 from elmo_tf.readers.tables.grids import read_grid

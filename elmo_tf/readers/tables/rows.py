@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.streams import peek
-from elmo_tf.readers.json_values import Fields, checked, read_json, starts_json
+from elmo_tf.readers.formats import FORMATS, GRID_FORMATS, OBJECT_FORMATS
+from elmo_tf.readers.json_values import Fields, checked, starts_json
 from elmo_tf.readers.signs import FASTTEXT_LABEL, FASTTEXT_LINE, NUMBER, holds_tokens
-from elmo_tf.readers.source import Line, Place, Row, Source
+from elmo_tf.readers.source import Place, Row, Source
 from elmo_tf.readers.tables.binary import cell_text, read_parquet
 from elmo_tf.readers.tables.columns import TEXT_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
 from elmo_tf.readers.tables.delimited import filled_width, fits
-from elmo_tf.readers.tables.grids import read_grid
-
-GRID_FORMATS = "csv", "tsv", "excel"  # Rows of strings.
-OBJECT_FORMATS = "json", "jsonl", "parquet", "fasttext"  # Records of named values.
 
 _ROWS_TO_JUDGE_HEADER = 1000
 _PRINTED_LIST = re.compile(r"""(?s)\[(['"].*['"])?\]""")
@@ -67,18 +64,17 @@ def holds_objects(source: Source) -> bool:
 
 
 def read_objects(source: Source) -> Iterator[Fields]:
-    if source.format == "parquet":
-        return read_parquet(source)
-    if source.format == "fasttext" or FASTTEXT_LINE.match(source.first_text()):
-        return (_fasttext_fields(line) for line in source.lines if line.text.strip())
-    return read_json(source)
+    if source.format != "parquet" and FASTTEXT_LINE.match(source.first_text()):
+        return read_fasttext(source)
+    return FORMATS[source.format if source.format in OBJECT_FORMATS else "json"].read(source)
 
 
-def _fasttext_fields(line: Line) -> Fields:
-    words = line.text.split()
-    labels = [w.removeprefix(FASTTEXT_LABEL) for w in words if w.startswith(FASTTEXT_LABEL)]
-    text = " ".join(word for word in words if not word.startswith(FASTTEXT_LABEL))
-    return line.place, {"label": labels if len(labels) > 1 else "".join(labels), "text": text}
+def read_fasttext(source: Source) -> Iterator[Fields]:
+    for place, line in source.lines:
+        if words := line.split():
+            labels = [w.removeprefix(FASTTEXT_LABEL) for w in words if w.startswith(FASTTEXT_LABEL)]
+            text = " ".join(word for word in words if not word.startswith(FASTTEXT_LABEL))
+            yield place, {"label": labels if len(labels) > 1 else "".join(labels), "text": text}
 
 
 def _positions(
@@ -163,7 +159,8 @@ def _tokens(values: list[Any], key: str, place: Place) -> list[str]:
 
 
 def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
-    rows, has_header = read_grid(source, columns)
+    kind = FORMATS[source.format if source.format in GRID_FORMATS else "csv"]
+    rows, has_header = kind.read(source, columns)
     # In a table of one column, programs write an empty cell as "" to keep it a row.
     kept = (
         r for r in rows if filled_width(r.cells) or (r.cells == [""] and r.place.unit == "line")

@@ -14,7 +14,7 @@ from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
 from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
 from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.word_vectors import WordVectors, read_word_vectors
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices

@@ -19,7 +19,7 @@ from elmo_tasks.readers import tagging
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.text.sentence_encoder import SentenceEncoder
 

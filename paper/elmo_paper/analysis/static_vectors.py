@@ -16,7 +16,7 @@ from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks
 from elmo_tf.loaders.word_vectors import MODEL_SUFFIXES, WordVectors
 from elmo_tf.outputs.word_vectors import WORD_VECTORS, write_word_vectors
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.text_files import TextFiles
 

@@ -13,12 +13,13 @@ from elmo_tasks.examples import Question, Span
 from elmo_tasks.readers.labelled import at_least_one
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.readers.formats import GRID_FORMATS
 from elmo_tf.readers.json_values import checked, member, read_json
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.source import Source, tokenize
 from elmo_tf.readers.tables.binary import cell_text
 from elmo_tf.readers.tables.columns import Column
-from elmo_tf.readers.tables.rows import GRID_FORMATS, holds_objects, read_columns, read_objects
+from elmo_tf.readers.tables.rows import holds_objects, read_columns, read_objects
 from elmo_tf.text.tokenizers import Token, locate
 
 

@@ -7,10 +7,12 @@ import pyarrow.parquet
 import pytest
 
 from elmo_tf import ElmoWarning, InputError
-from elmo_tf.outputs.vectors import POOLED_FORMATS, Embedded, VectorFile
+from elmo_tf.outputs.formats import FORMATS
+from elmo_tf.outputs.vectors import Embedded, VectorFile
 from elmo_tf.readers.records import Record
 from tests.support import assert_close
 
+POOLED_FORMATS = [name for name, kind in FORMATS.items() if kind.is_pooled]
 IDS = ["007", "7", "007", "007#2", "a/b", "a%2Fb", "", ".", "..", "a\0b", "x", "x.npy", "=1", "é"]
 IDS += ["sentence_to_index", "/", " 7"]
 

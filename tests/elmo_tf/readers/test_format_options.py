@@ -1,12 +1,11 @@
 import pytest
 
 from elmo_tf import InputError
-from elmo_tf.readers.format_options import check_options_apply
+from elmo_tf.readers.formats import FORMATS, check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.readers.source import SUFFIXES
 
 
-@pytest.mark.parametrize("name", SUFFIXES)
+@pytest.mark.parametrize("name", FORMATS)
 def test_only_a_workbook_has_sheets(name):
     options = ReadOptions(input_format=name, sheet="1")
     if name == "excel":

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from elmo_cli.flags import INPUT_FORMATS
 from elmo_tf import ElmoWarning, InputError
+from elmo_tf.readers.formats import FORMATS
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import read_records
-from elmo_tf.readers.source import SUFFIXES
 from elmo_tf.readers.tables import binary as binary_tables
 from elmo_tf.readers.text_files import TextFiles
 
@@ -63,7 +63,7 @@ def read(tmp_path):
 
 
 def test_the_flag_offers_every_format():
-    assert list(INPUT_FORMATS) == list(SUFFIXES)
+    assert list(INPUT_FORMATS) == list(FORMATS)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"])
