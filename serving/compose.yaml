@@ -4,7 +4,7 @@ services:
     build: . # The image has the flags, --grpc_max_threads among them.
     image: elmo-serving
     restart: unless-stopped
-    mem_limit: 18g # docs/tf-serving.md has the arithmetic, and smaller sizes.
+    mem_limit: 18g # docs/serving.md has the arithmetic, and smaller sizes.
     # The server has no authentication, so its ports open on this machine only.
     ports:
       - "127.0.0.1:8500:8500" # gRPC

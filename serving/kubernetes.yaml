@@ -25,7 +25,7 @@ spec:
             periodSeconds: 5
           resources:
             requests: {cpu: "2", memory: 4Gi}
-            limits: {memory: 18Gi} # docs/tf-serving.md has the arithmetic, and smaller sizes.
+            limits: {memory: 18Gi} # docs/serving.md has the arithmetic, and smaller sizes.
           volumeMounts:
             - {name: exports, mountPath: /models/elmo, readOnly: true}
       volumes:

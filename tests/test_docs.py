@@ -43,7 +43,7 @@ def text(page, request):
 
 @pytest.mark.usefixtures("keras_as_on_a_gpu")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, text, cli, tmp_path, monkeypatch):
+def test_examples_run(page, text, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     for name, model in DOWNLOADS.items():
@@ -55,8 +55,26 @@ def test_examples_run_and_links_lead_somewhere(page, text, cli, tmp_path, monkey
             exec(compile(block, page.name, "exec"), names)
         for arguments in commands(block):
             cli(*arguments) if language == "sh" else build_parser().parse_args(arguments)
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
+
+
+def anchors(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.+)", prose)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor and target.suffix == ".md":
+            assert anchor in anchors(target)
+
+
+def test_position_cannot_explain_the_demo():
+    sentences = map(str.split, (ROOT / "examples" / "bank.txt").read_text().splitlines())
+    assert {(tokens.index("bank") + 1, len(tokens)) for tokens in sentences} == {(7, 10)}
 
 
 def test_the_readme_shows_what_the_demo_prints(cli, tmp_path):
