@@ -7,6 +7,8 @@ import re
 import tempfile
 from pathlib import Path
 
+from elmo_tf.engines.cores import usable_cores
+
 SUITES = "embedding", "start", "scaling", "training", "serving", "memory", "tables", "soak"
 SUITES += "manylangs", "pipeline", "pipeline_faults"
 
@@ -35,7 +37,7 @@ def main() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     cpu = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text()))
     print(f"{cpu.get('model name')}, family {cpu.get('cpu family')}, model {cpu.get('model')}")
-    print(f"{len(os.sched_getaffinity(0))} cores. Medians of {flags.rounds}, with their range.")
+    print(f"{usable_cores()} cores. Medians of {flags.rounds}, with their range.")
     with tempfile.TemporaryDirectory() as scratch:
         flags.scratch = Path(scratch)
         for suite in ["regression"] if flags.before else flags.suites:

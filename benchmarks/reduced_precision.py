@@ -14,7 +14,7 @@ import elmo_tf
 from benchmarks.harness import print_table
 from elmo_tasks.batches import cached_featurizer
 from elmo_tasks.data import read_labelled
-from elmo_tasks.folder import read_task
+from elmo_tasks.folder import StoredTask
 from elmo_tasks.predictor import Predictor
 from elmo_tf.engines.choice import PRECISIONS
 from elmo_tf.readers.read_options import ReadOptions
@@ -24,7 +24,7 @@ from elmo_tf.scoring import total_score
 def main(train: str, dev: str, scratch: Path) -> None:
     # The tagger learns parts of speech from float32 vectors, and is then given each precision's.
     elmo_tasks.train("tagging", train, scratch / "tagger", epochs=2, train_fraction=0.25)
-    tagger = read_task(scratch / "tagger")
+    tagger = StoredTask(scratch / "tagger").build()
     gold = read_labelled(dev, tagger.settings, ReadOptions())
     sentences, exact, rows = [row for one in gold for row in tagger.rows(one)], None, []
     for precision in PRECISIONS:

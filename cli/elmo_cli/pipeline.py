@@ -98,7 +98,7 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
     The model is opened here too, so that a mistake shows before any worker starts.
     """
     from elmo_pipeline.settings import default_tokenizer, upgraded
-    from elmo_pipeline.shards import Job
+    from elmo_pipeline.shards import ShardJob
     from elmo_tf.embedder import Embedder
     from elmo_tf.integrations.model_source import ModelSource
 
@@ -113,7 +113,7 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
     Embedder(model, flags.precision, engine=flags.engine).embed_iter([], layers)  # Starts nothing.
     digest = source.digest_of(model)
     before = upgraded(output.earlier_settings(), model, digest)
-    job = Job(
+    job = ShardJob(
         output,
         source,
         digest,

@@ -13,7 +13,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from elmo_pipeline.local_workers import LocalWorkers
 from elmo_pipeline.output_folder import FileReport, InputFile
-from elmo_pipeline.shards import Job, cut_file, embed_shard
+from elmo_pipeline.shards import ShardJob, cut_file, embed_shard
 from elmo_tf.errors import ElmoError
 from elmo_tf.files.paths import is_url
 from elmo_tf.integrations import storage
@@ -34,7 +34,9 @@ class InPlace:
 Workers = InPlace | LocalWorkers
 
 
-def build(pipeline: beam.Pipeline, job: Job, files: Sequence[InputFile], workers: Workers) -> None:
+def build(
+    pipeline: beam.Pipeline, job: ShardJob, files: Sequence[InputFile], workers: Workers
+) -> None:
     """Only names and counts pass between the steps. Text and vectors go straight to files."""
     reports = (
         pipeline
@@ -51,7 +53,7 @@ def build(pipeline: beam.Pipeline, job: Job, files: Sequence[InputFile], workers
     _ = pipeline | "Once" >> beam.Create([None]) | "Finish" >> beam.Map(_finish, job, *waits_for)
 
 
-def _cut(numbered_file: Any, job: Job, workers: Workers) -> FileReport:
+def _cut(numbered_file: Any, job: ShardJob, workers: Workers) -> FileReport:
     number, file = numbered_file
     report = workers.run(cut_file, job, file, number == 0)
     _count(files_read=int(not report.is_unread), files_unread=int(report.is_unread))
@@ -60,13 +62,13 @@ def _cut(numbered_file: Any, job: Job, workers: Workers) -> FileReport:
     return report
 
 
-def _embed(shard: str, job: Job, workers: Workers) -> str:
+def _embed(shard: str, job: ShardJob, workers: Workers) -> str:
     rows, tokens = workers.run(embed_shard, job, shard)
     _count(shards_embedded=1, rows_embedded=rows, tokens_embedded=tokens)
     return shard
 
 
-def _finish(_: Any, job: Job, reports: Any, embedded: Any) -> None:
+def _finish(_: Any, job: ShardJob, reports: Any, embedded: Any) -> None:
     """As a side input, `embedded` makes Beam wait for the last shard."""
     job.output.finish(reports)
 
@@ -76,7 +78,7 @@ def _count(**counts: int) -> None:
         Metrics.counter(METRICS_NAMESPACE, name).inc(count)
 
 
-def run_on_runner(job: Job, files: Sequence[InputFile], options: PipelineOptions) -> None:
+def run_on_runner(job: ShardJob, files: Sequence[InputFile], options: PipelineOptions) -> None:
     try:
         pipeline = beam.Pipeline(options=options)
         build(pipeline, job, files, InPlace())
@@ -92,7 +94,7 @@ def run_on_runner(job: Job, files: Sequence[InputFile], options: PipelineOptions
 
 
 def run_locally(
-    job: Job,
+    job: ShardJob,
     files: Sequence[InputFile],
     options: PipelineOptions,
     count: int,

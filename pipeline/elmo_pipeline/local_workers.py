@@ -17,20 +17,22 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from elmo_tf.engines.cores import usable_cores
 from elmo_tf.errors import ElmoError
 
 MAX_DEFAULT_WORKERS = 8  # Each holds a model in memory.
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
-def usable_cores() -> list[int]:
+def _cores_to_bind() -> list[int]:
     """Empty where the system cannot bind a process to cores."""
     return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 def default_count() -> int:
-    return max(1, min(len(usable_cores()), MAX_DEFAULT_WORKERS))
+    """Workers that are not bound would each start a thread for every core."""
+    return min(usable_cores(), MAX_DEFAULT_WORKERS) if _cores_to_bind() else 1
 
 
 def shares_of(cores: list[int], workers: int) -> list[list[int]]:
@@ -45,13 +47,13 @@ class LocalWorkers:
     def __init__(self, count: int, preparations: Sequence[Callable[[], None]]) -> None:
         context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork.
         watched, self._lifeline = context.Pipe(duplex=False)
-        shares = shares_of(usable_cores(), count)
+        shares = shares_of(_cores_to_bind(), count)
         arguments = watched, shares, context.Value("i"), preparations
         self._pool = ProcessPoolExecutor(count, context, _start_worker, arguments)
         self._stopping = threading.Lock()
         self.failure: Exception | None = None
 
-    def run(self, task: Callable[..., Result], *arguments: Any) -> Result:
+    def run(self, task: Callable[..., Returned], *arguments: Any) -> Returned:
         try:
             return self._pool.submit(task, *arguments).result()
         except BrokenProcessPool:

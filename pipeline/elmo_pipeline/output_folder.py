@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elmo_pipeline.settings import FORMAT_VERSION, Settings, read_settings
+from elmo_pipeline.settings import FORMAT_VERSION, ShardSettings, read_settings
 from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import remove_abandoned, sole_writer
 from elmo_tf.files.paths import is_url
@@ -105,7 +105,7 @@ class OutputFolder:
         name = os.fsencode(name).decode(errors="backslashreplace")  # A key must be UTF-8.
         return InputFile(name, path, f"part-{label}-{digest}")
 
-    def earlier_settings(self) -> Settings:
+    def earlier_settings(self) -> ShardSettings:
         """Those of its shards, if it has any. A folder that a job would spoil is refused."""
         if self.name in ("", "-") or "*" in self.name or os.path.isfile(self.path):
             raise InputError(f"The last name is the output, and {self.name!r} is not a folder.")
@@ -122,7 +122,9 @@ class OutputFolder:
         settings = read_settings(self / SETTINGS) if names else {}
         return settings if shards else {}
 
-    def _check(self, files: Sequence[InputFile], settings: Settings, before: Settings) -> None:
+    def _check(
+        self, files: Sequence[InputFile], settings: ShardSettings, before: ShardSettings
+    ) -> None:
         """Refuses to mix this job's shards with those of another."""
         if changed := [name for name in settings if before.get(name) != settings[name]]:
             raise InputError(
@@ -139,7 +141,7 @@ class OutputFolder:
 
     @contextlib.contextmanager
     def claimed(
-        self, files: Sequence[InputFile], settings: Settings, before: Settings
+        self, files: Sequence[InputFile], settings: ShardSettings, before: ShardSettings
     ) -> Iterator[None]:
         """Readies the folder for a run. `before` comes from `earlier_settings`."""
         if before:

@@ -13,10 +13,10 @@ from elmo_tf.spec.stored_model import StoredModel
 
 FORMAT_VERSION = 2  # In version 1, `model` leaves out the dictionaries.
 
-Settings = dict[str, Any]
+ShardSettings = dict[str, Any]
 
 
-def read_settings(path: str) -> Settings:
+def read_settings(path: str) -> ShardSettings:
     try:
         settings = dict(json.loads(storage.read_bytes(path)))
     except (ValueError, TypeError):
@@ -27,7 +27,7 @@ def read_settings(path: str) -> Settings:
     return settings
 
 
-def upgraded(settings: Settings, model: StoredModel, digest: str) -> Settings:
+def upgraded(settings: ShardSettings, model: StoredModel, digest: str) -> ShardSettings:
     """`digest` is that of `model`. It replaces the earlier kind, if that is this model's too."""
     if settings.get("format_version") != 1:
         return settings
@@ -35,7 +35,7 @@ def upgraded(settings: Settings, model: StoredModel, digest: str) -> Settings:
     return settings | {"model": digest if is_same else settings["model"], "begun_in_version": 1}
 
 
-def default_tokenizer(settings: Settings, model: StoredModel) -> str:
+def default_tokenizer(settings: ShardSettings, model: StoredModel) -> str:
     """Under version 1, a model that has `auto` had `whitespace`. Such a folder keeps that."""
     then_and_now = settings.get("begun_in_version"), settings.get("tokenizer"), model.tokenizer
     return "whitespace" if then_and_now == (1, "whitespace", "auto") else model.tokenizer

@@ -13,12 +13,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from elmo_pipeline.output_folder import (
-    WORK,
-    FileReport,
-    InputFile,
-    OutputFolder,
-)
+from elmo_pipeline.output_folder import WORK, FileReport, InputFile, OutputFolder
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
 from elmo_tf.integrations import storage
@@ -39,7 +34,7 @@ _FORGOTTEN_CAUSE = "--forget-sentences stores no cause. `elmo-tf embed` on the f
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class ShardJob:
     """All that a worker is told."""
 
     output: OutputFolder
@@ -71,7 +66,7 @@ class Job:
         }
 
 
-def cut_file(job: Job, file: InputFile, is_first: bool) -> FileReport:
+def cut_file(job: ShardJob, file: InputFile, is_first: bool) -> FileReport:
     """Reads a file from its start, as that alone shows where each record begins.
 
     Reading takes little time beside embedding, so the shards are what is shared out.
@@ -107,7 +102,7 @@ def _token_count(sentence: ShardRow) -> int:
     return len(sentence["tokens"])
 
 
-def _good_sentences(job: Job, report: FileReport, errors: IO[bytes]) -> Iterator[ShardRow]:
+def _good_sentences(job: ShardJob, report: FileReport, errors: IO[bytes]) -> Iterator[ShardRow]:
     name, first_line = report.file.name, math.inf
 
     def record(line: int | None, error: InputError) -> None:
@@ -140,7 +135,7 @@ def _sentences(source: Source, language: str | None) -> Iterator[ShardRow]:
             yield {"key": prefix + key, "tokens": tokens, "start": start, "end": end, "text": text}
 
 
-def embed_shard(job: Job, name: str) -> tuple[int, int]:
+def embed_shard(job: ShardJob, name: str) -> tuple[int, int]:
     """Returns the numbers of rows and tokens."""
     sentences: list[ShardRow] = json.loads(storage.read_bytes(job.output.text_of(name)))
     if not storage.exists(job.output / name):  # An earlier try of this bundle may have got so far.
@@ -157,7 +152,7 @@ def embed_shard(job: Job, name: str) -> tuple[int, int]:
     return len(sentences), sum(map(_token_count, sentences))
 
 
-def _columns(job: Job, model: SentenceEncoder) -> dict[str, Any]:
+def _columns(job: ShardJob, model: SentenceEncoder) -> dict[str, Any]:
     columns: dict[str, Any] = {"key": str}
     if job.language is not None:
         columns |= {"start": int, "end": int} | ({"text": str} if job.keep_sentences else {})
@@ -168,7 +163,7 @@ def _columns(job: Job, model: SentenceEncoder) -> dict[str, Any]:
     return columns | {"vectors": (*layers, VARIES, model.dim)}
 
 
-def _model_of(job: Job) -> SentenceEncoder:
+def _model_of(job: ShardJob) -> SentenceEncoder:
     with _loading:
         if job.id not in _loaded:
             _loaded.clear()

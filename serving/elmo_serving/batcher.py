@@ -1,4 +1,4 @@
-"""Merges concurrent calls. One sentence costs nearly as much as many: both read all the weights."""
+"""Merges concurrent calls. One sentence costs nearly as much as many: both use all the weights."""
 
 import threading
 import time
@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from elmo_serving.limits import MAX_POSITIONS, MAX_ROWS, MAX_WAITING_REQUESTS
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
-from elmo_serving.validation import Arrays, Call, Refusal
+from elmo_serving.validation import Call, Refusal
+from elmo_tf.spec.arrays import Arrays
 
 # Waiting for more calls may take this share of the last batch's time, up to a limit.
 GATHER_SHARE, MAX_GATHER_SECONDS = 0.25, 0.15
@@ -96,11 +97,8 @@ def _answer(batch: list[Call]) -> None:
 def _run(batch: list[Call]) -> list[Arrays]:
     servable = batch[0].servable
     signature = servable.signature_that_runs(batch[0].signature)
-    if servable.is_keras_model:
-        feeds, finish = [call.inputs for call in batch], _as_it_is
-    else:
-        width = max(call.width for call in batch)
-        feeds, finish = [_padded(call, width) for call in batch], _as_if_alone
+    width = max(call.width for call in batch)
+    feeds = [call.inputs if servable.is_keras_model else _widened(call, width) for call in batch]
     inputs = {name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]}
     dtypes = {name: info.dtype for name, info in servable.signature_defs[signature].inputs.items()}
     outputs = servable.signatures[signature](
@@ -109,12 +107,12 @@ def _run(batch: list[Call]) -> list[Arrays]:
     ends = np.cumsum([call.rows for call in batch])[:-1]
     parts = {name: np.split(np.asarray(tensor), ends) for name, tensor in outputs.items()}
     return [
-        finish(call, {name: rows[index] for name, rows in parts.items()})
+        _as_if_alone(call, {name: rows[index] for name, rows in parts.items()})
         for index, call in enumerate(batch)
     ]
 
 
-def _padded(call: Call, width: int) -> Arrays:
+def _widened(call: Call, width: int) -> Arrays:
     """A call's tokens as they go into a batch of that width."""
     padding = np.full((call.rows, width - call.width), b"", object)
     return {
@@ -124,17 +122,15 @@ def _padded(call: Call, width: int) -> Arrays:
 
 
 def _as_if_alone(call: Call, outputs: Arrays) -> Arrays:
-    """Undoes `_padded`, and adds what the tokenizer gave."""
+    """Undoes `_widened`, and adds what the tokenizer gave."""
+    if call.servable.is_keras_model:
+        return {name: outputs[name] for name in call.outputs}
     outputs["truncated"] = outputs["sequence_len"] != call.inputs["sequence_len"]
     outputs, declared = call.inputs | outputs, call.servable.signature_defs[call.signature].outputs
     return {
         name: outputs[name][:, : call.width] if _has_tokens_axis(declared[name]) else outputs[name]
         for name in call.outputs
     }
-
-
-def _as_it_is(call: Call, outputs: Arrays) -> Arrays:
-    return {name: outputs[name] for name in call.outputs}
 
 
 def _has_tokens_axis(output: Any) -> bool:

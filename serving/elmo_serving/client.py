@@ -8,13 +8,14 @@ from typing import Any, Self
 import grpc
 import numpy as np
 
-from elmo_serving.connection import Arrays, Connection, ServerError
+from elmo_serving.connection import Connection, ServerError
 from elmo_serving.keras_requests import keras_outputs
 from elmo_serving.served_model import ServedModel
 from elmo_serving.signatures import AVERAGE, layer_output
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
 from elmo_serving.token_requests import answers
 from elmo_tf.errors import ElmoError, ModelError, check_count, refuse_unused
+from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
 from elmo_tf.text.token_lists import Sentence, token_lists
@@ -113,7 +114,7 @@ class Client(SentenceEncoder):
             model, an array, or a list or a dict of them, as from `model.predict`.
         """
         if isinstance(inputs, Iterator):
-            inputs = list(inputs)  # A new version may have to read them again.
+            inputs = list(inputs)  # A new version may need them again.
 
         model = self._known or self.served_model()
         while True:

@@ -9,14 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import grpc
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_tf.errors import ElmoError, InputError
-
-Arrays = dict[str, np.ndarray]
+from elmo_tf.spec.arrays import Arrays
 
 # Neither call changes anything, so both are safe to repeat. gRPC itself tries a server that it
 # cannot reach for a few seconds only, so that a mistyped address soon fails.

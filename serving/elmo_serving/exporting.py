@@ -63,9 +63,10 @@ def export(
     """
     base = local_path(base_dir)
     check_new_files(base, archive, [model] if isinstance(model, Handle) else [], overwrite)
+    splitting = {"tokenizer": tokenizer or None, "raw_text": raw_text}
     if _names_onnx_file(base):
-        given = {"tokenizer": tokenizer or None, "raw_text": raw_text, "max_tokens": max_tokens}
-        refuse_unused(given | {"archive": archive}, "on an ONNX file, which takes character ids")
+        given = splitting | {"max_tokens": max_tokens, "archive": archive}
+        refuse_unused(given, "on an ONNX file, which takes character ids")
         return _export_onnx(model, base, precision, mix)
     if precision == "int8":
         raise InputError(
@@ -79,12 +80,8 @@ def export(
     if (whole := _keras_model(model)) is not None:
         from elmo_serving.keras_export import export_keras_model
 
-        given = {
-            "precision": precision != "float32",
-            "tokenizer": tokenizer or None,
-            "raw_text": raw_text,
-        }
-        refuse_unused(given | {"mix": mix != 0}, "on a Keras model, which is exported as it is")
+        given = {"precision": precision != "float32", **splitting, "mix": mix != 0}
+        refuse_unused(given, "on a Keras model, which is exported as it is")
         version = export_keras_model(whole, base, max_tokens)
     else:
         stored, l2 = _stored_model(model, mix)

@@ -19,7 +19,7 @@ WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 
 def new_version(base: Path, write: Callable[[Path], None], max_tokens: int | None) -> Path:
-    """Has `write` make a SavedModel that reads rows of up to `max_tokens`, and numbers it."""
+    """Has `write` make a SavedModel that takes rows of up to `max_tokens`, and numbers it."""
     try:
         # A server picks up any folder named by a number at once, complete or not.
         with scratch_folder(base) as scratch:

@@ -6,14 +6,11 @@ from typing import Any, Literal
 
 import grpc
 
-from elmo_serving.connection import Arrays, Connection, ServerError
-from elmo_serving.signatures import SECOND_RULES, TOKENIZER_PREFIX
-from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer, with_first_rules
-
-# The first release's exports do not name their tokenizer, but each of the three that they can have
-# finds another number of tokens in this.
-_PROBE = "a,b cd"
-_TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words-0.1", 5: "characters"}
+from elmo_serving.connection import Connection, ServerError
+from elmo_serving.earlier_exports import named_tokenizer, probed_tokenizer
+from elmo_serving.signatures import TOKENIZER_PREFIX
+from elmo_tf.spec.arrays import Arrays
+from elmo_tf.text.tokenizers import Tokenizer
 
 
 class ServedModel:
@@ -59,10 +56,8 @@ class ServedModel:
     def tokenizer(self) -> Tokenizer:
         for name in self.signatures:
             if name.startswith(TOKENIZER_PREFIX):
-                named = with_first_rules(name.removeprefix(TOKENIZER_PREFIX))
-                return checked_tokenizer(named.removesuffix(SECOND_RULES))
-        outputs = self.predict("serving_default", {"text": [_PROBE]}, ["sequence_len", "truncated"])
-        return _TOKENIZER_OF_COUNT[2 if outputs["truncated"][0] else outputs["sequence_len"][0]]
+                return named_tokenizer(name.removeprefix(TOKENIZER_PREFIX))
+        return probed_tokenizer(self.predict)
 
     def predict(self, signature: str, inputs: Mapping[str, Any], outputs: Sequence[str]) -> Arrays:
         """Fails with `ABORTED` if another version answers."""

@@ -1,6 +1,7 @@
 """A stand-in for TF-Serving, for a laptop or CI."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from elmo_serving.batcher import Batcher
@@ -53,13 +54,7 @@ class Server:
     def stop(self) -> None:
         """Takes no new requests, and answers those that it has."""
         self._stopping.set()
-        drains = [
-            threading.Thread(target=listener.stop, args=[DRAIN_SECONDS])
-            for listener in self._listeners
-        ]
-        for drain in drains:
-            drain.start()
-        for drain in drains:
-            drain.join()
+        with ThreadPoolExecutor() as pool:  # Both ports close at once, and drain side by side.
+            list(pool.map(lambda listener: listener.stop(DRAIN_SECONDS), self._listeners))
         self._batcher.close()
         self._watcher.join()

@@ -9,12 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from elmo_serving.earlier_exports import name_in_signature
 from elmo_serving.manifests import raw_tokenizer
 from elmo_tf.bilm import BiLM, padded
 from elmo_tf.errors import ModelError
 from elmo_tf.layers.scalar_mix import ScalarMix
 from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
-from elmo_tf.text.tokenizers import Tokenizer, with_first_rules
+from elmo_tf.text.tokenizers import Tokenizer
 
 Outputs = dict[str, tf.Tensor]
 
@@ -22,7 +23,6 @@ Outputs = dict[str, tf.Tensor]
 AVERAGE = "average"
 # TF-Serving's only metadata is the signature map, so a signature's name tells the tokenizer.
 TOKENIZER_PREFIX = "tokenizer_"
-SECOND_RULES = "_2"  # Follows the names that meant other rules in elmo-tf 0.1.
 
 _TEXT = tf.TensorSpec([None], tf.string, "text")
 _TOKENS = tf.TensorSpec([None, None], tf.string, "tokens")
@@ -55,7 +55,7 @@ def check_rows_are_independent(*mixes: ScalarMix) -> None:
 def clipped_lengths(
     tokens: tf.Tensor, sequence_len: tf.Tensor, max_tokens: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The tokens to read of each row, the outputs' width, and which rows were cut."""
+    """The tokens to keep of each row, the outputs' width, and which rows were cut."""
     rows, width = tf.shape(tokens)[0], tf.minimum(tf.shape(tokens)[1], max_tokens)
     asked = tf.pad(sequence_len, [[0, rows]], constant_values=-1)[:rows]
     lengths = tf.clip_by_value(asked, 0, width)
@@ -88,8 +88,7 @@ def text_signatures(
         return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
 
     signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
-    suffix = SECOND_RULES * (with_first_rules(tokenizer) != tokenizer)
-    signatures[TOKENIZER_PREFIX + tokenizer + suffix] = from_text
+    signatures[TOKENIZER_PREFIX + name_in_signature(tokenizer)] = from_text
     return signatures | ({"raw_text": from_raw_text} if raw_text else {})
 
 
@@ -100,7 +99,7 @@ def build_graph(
 
     @_traced(_TOKENS, _SEQUENCE_LEN)
     def run(tokens: tf.Tensor, sequence_len: tf.Tensor) -> tuple[list, tf.Tensor, Outputs]:
-        """Each layer's `[all tokens, dim]`, their `[B, T]` mask, and how much was read."""
+        """Each layer's `[all tokens, dim]`, their `[B, T]` mask, and how much was kept."""
         lengths, width, truncated = clipped_lengths(tokens, sequence_len, max_tokens)
         # By length, not by value: TF-Serving's batcher pads with the request's first token.
         mask = tf.sequence_mask(lengths, width)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-from elmo_serving.connection import Arrays
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.served_model import ServedModel
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
+from elmo_tf.spec.arrays import Arrays
+from elmo_tf.text.padding import padded_rows
 
 # Sentences are sorted by length within a window, so that little of a reply is padding.
 TOKENS_PER_WINDOW = 16_384
@@ -64,9 +63,7 @@ def _ask(
     model: ServedModel, signature: str, outputs: Sequence[str], rows: dict[int, list[str]]
 ) -> dict[int, Arrays]:
     lengths = [len(row) for row in rows.values()]
-    tokens = np.full((len(rows), max(lengths)), b"", object)
-    for index, row in enumerate(rows.values()):
-        tokens[index, : len(row)] = np.array([token.encode() for token in row], object)
+    tokens = padded_rows([[token.encode() for token in row] for row in rows.values()], b"")
     inputs = {"tokens": tokens, "sequence_len": lengths}
     reply = model.predict(signature, inputs, [*outputs, "sequence_len", "truncated"])
     for index, number in enumerate(rows):

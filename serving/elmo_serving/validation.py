@@ -9,16 +9,10 @@ import grpc
 import numpy as np
 import tensorflow as tf
 
-from elmo_serving.limits import (
-    MAX_POSITIONS,
-    MAX_REQUEST_BYTES,
-    MAX_ROWS,
-    MAX_TEXT_BYTES_PER_POSITION,
-)
+from elmo_serving import limits
 from elmo_serving.versions import Servable
+from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.graph_tokenizers import count_tokens
-
-Arrays = dict[str, np.ndarray]
 
 
 class Refusal(Exception):
@@ -64,7 +58,7 @@ def checked_call(request: Any, servable: Servable) -> Call:
         raise Refusal(
             f"output_filter takes each of {sorted(signature.outputs)} once, not {outputs!r:.200}."
         )
-    most = max(MAX_POSITIONS, servable.max_tokens or 0)
+    most = max(limits.MAX_POSITIONS, servable.max_tokens or 0)
     inputs = {
         key: _array(key, request.inputs[key], info, most) for key, info in signature.inputs.items()
     }
@@ -112,9 +106,9 @@ def _array(name: str, proto: Any, expected: Any, most_positions: int) -> np.ndar
         raise Refusal(f"{name} must be a tensor of type {dtype.name} and rank {len(sizes)}.")
     if any(size not in (-1, given) for size, given in zip(sizes, shape, strict=True)):
         raise Refusal(f"{name} must have the shape {sizes}, where -1 is any size, not {shape}.")
-    if shape[0] > MAX_ROWS:
+    if shape[0] > limits.MAX_ROWS:
         raise Refusal(
-            f"{name} has {shape[0]:,} rows, and the limit is {MAX_ROWS}. Split the request."
+            f"{name} has {shape[0]:,} rows, and the limit is {limits.MAX_ROWS}. Split the request."
         )
     free = [given for size, given in zip(sizes, shape, strict=True) if size < 0]
     _check_positions(max(*free, math.prod(free)), most_positions)
@@ -122,9 +116,11 @@ def _array(name: str, proto: Any, expected: Any, most_positions: int) -> np.ndar
     repeats = math.prod(shape) - len(proto.string_val)
     if (
         proto.string_val
-        and repeats * len(proto.string_val[-1]) + proto.ByteSize() > MAX_REQUEST_BYTES
+        and repeats * len(proto.string_val[-1]) + proto.ByteSize() > limits.MAX_REQUEST_BYTES
     ):
-        raise Refusal(f"{name} stands for over {MAX_REQUEST_BYTES:,} bytes. Split the request.")
+        raise Refusal(
+            f"{name} stands for over {limits.MAX_REQUEST_BYTES:,} bytes. Split the request."
+        )
     try:
         if repeats < 0 or len(proto.int_val) > math.prod(shape):
             raise ValueError
@@ -134,7 +130,7 @@ def _array(name: str, proto: Any, expected: Any, most_positions: int) -> np.ndar
 
 
 def _check_text_bytes(name: str, text: np.ndarray, most_positions: int) -> None:
-    most = most_positions * MAX_TEXT_BYTES_PER_POSITION
+    most = most_positions * limits.MAX_TEXT_BYTES_PER_POSITION
     if sum(map(len, text.flat)) > most:
         raise Refusal(f"{name} has over {most:,} bytes. Split the request.")
 

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import importlib
 import logging
 import os
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
+from elmo_serving.earlier_exports import import_ops_of
 from elmo_serving.manifests import nothing_to_serve, read_facts
 from elmo_serving.publishing import WARMUP, read_signature_defs
 from elmo_tf.loaders.export import SAVED_MODEL
@@ -30,8 +30,7 @@ class Servable:
         self.tokenizer, self._raw_tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
         self.signature_defs = read_signature_defs(folder)
         self.is_keras_model = "tokens" not in self.signature_defs
-        if b"RegexSplitWithOffsets" in (folder / SAVED_MODEL).read_bytes():
-            importlib.import_module("tensorflow_text")  # Exports of elmo-tf 0.1 may use its op.
+        import_ops_of((folder / SAVED_MODEL).read_bytes())
         self._loaded = tf.saved_model.load(str(folder))
         self.signatures = self._loaded.signatures
         for record in tf.data.TFRecordDataset(str(folder / WARMUP)).as_numpy_iterator():

@@ -17,7 +17,7 @@ from elmo_tf.files.lines import check_readable
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
 # A file's path, or examples: strings, tuples, dicts, or a pandas frame or column.
-Source = str | os.PathLike | Iterable[Any]
+Examples = str | os.PathLike | Iterable[Any]
 IN_MEMORY = "examples.jsonl"  # The file that examples pass through.
 
 # The parts of an example that is a tuple. The last is left out of one that is to be predicted for.

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from elmo_tasks.examples import Span, answered
+from elmo_tasks.examples import TokenSpan, answered
 
 LONGEST_MENTION = 3
 
@@ -59,7 +59,7 @@ def _srl(train: list[Any], examples: list[Any]) -> list[Any]:
 def _coref(train: list[Any], examples: list[Any]) -> list[Any]:
     """Short phrases that were mostly mentions in training are mentions, and equal ones corefer."""
 
-    def phrases(document: Any) -> Iterator[tuple[Span, tuple[str, ...]]]:
+    def phrases(document: Any) -> Iterator[tuple[TokenSpan, tuple[str, ...]]]:
         words = [token.lower() for sentence in document.sentences for token in sentence]
         for first in range(len(words)):
             for last in range(first, min(first + LONGEST_MENTION, len(words))):
@@ -72,7 +72,7 @@ def _coref(train: list[Any], examples: list[Any]) -> list[Any]:
         for span, phrase in phrases(document):
             votes[phrase] += 1 if span in mentions else -1
 
-    def clusters(document: Any) -> list[list[Span]]:
+    def clusters(document: Any) -> list[list[TokenSpan]]:
         spans_of = defaultdict(list)
         for span, phrase in phrases(document):
             if votes[phrase] > 0:

@@ -13,16 +13,14 @@ import elmo_tf
 from elmo_tasks.kinds import Kind
 from elmo_tasks.task_model import Batch, Featurizer
 from elmo_tasks.words import Text
+from elmo_tf.text.padding import padded_rows
 
 # Rows times the longest row. A longer example has a batch to itself.
 MAX_POSITIONS = 32_768
 
 
 def padded_tokens(rows: Sequence[list[str]]) -> Text:
-    tokens = np.full((len(rows), max(1, *map(len, rows))), "", object)
-    for target, row in zip(tokens, rows, strict=True):
-        target[: len(row)] = row
-    return Text(tokens)
+    return Text(padded_rows(rows, ""))
 
 
 def cached_featurizer(

@@ -6,7 +6,7 @@ import numpy as np
 
 from elmo_tf.text.tokenizers import Token
 
-Span = tuple[int, int]  # The first token and the last.
+TokenSpan = tuple[int, int]  # The first token and the last.
 
 
 class Tagged(NamedTuple):
@@ -33,7 +33,7 @@ class Question(NamedTuple):
     passage: list[Token]  # The tokens of the context.
     question: list[str]
     answers: list[str] | None = None  # None of them, where the context holds no answer.
-    span: Span | None = None  # Of the first answer.
+    span: TokenSpan | None = None  # Of the first answer.
 
 
 def answered(question: Question, first: int, last: int) -> Question:
@@ -50,4 +50,4 @@ class Propositions(NamedTuple):
 class Document(NamedTuple):
     name: str
     sentences: list[list[str]]
-    clusters: list[list[Span]] | None = None  # Tokens are counted through the whole document.
+    clusters: list[list[TokenSpan]] | None = None  # Tokens are counted through the whole document.

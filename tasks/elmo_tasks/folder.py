@@ -81,10 +81,6 @@ class StoredTask:
         return model
 
 
-def read_task(folder: Path) -> "TaskModel":
-    return StoredTask(folder).build()
-
-
 def _named_weights(model: "TaskModel") -> dict[str, "keras.Variable"]:
     """By their order, as Keras's own names depend on what else the process has made."""
     return {f"{index}_{weight.name}": weight for index, weight in enumerate(model.task_weights())}

@@ -27,7 +27,7 @@ class Kind:
 
     @staticmethod
     def rows(example: Any) -> list[list[str]]:
-        """The runs of tokens that the biLM reads, each on its own."""
+        """The runs of tokens that go through the biLM, each on its own."""
         return [example.tokens]
 
     @staticmethod
@@ -41,7 +41,7 @@ class Kind:
 
 
 class Tagging(Kind):
-    defaults: ClassVar[dict[str, Any]] = {"epochs": 3, "learning_rate": 0.008}
+    defaults: ClassVar = {"epochs": 3, "learning_rate": 0.008}
     max_tokens = 200_000
 
     @staticmethod
@@ -59,16 +59,11 @@ class OneLabel(Kind):
 
 
 class Classification(OneLabel):
-    defaults: ClassVar[dict[str, Any]] = {
-        "elmo_at": "both",
-        "epochs": 3,
-        "dropout": 0.3,
-        "embedding_scale": 10,
-    }
+    defaults: ClassVar = {"elmo_at": "both", "epochs": 3, "dropout": 0.3, "embedding_scale": 10}
 
 
 class Entailment(OneLabel):
-    defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "epochs": 4, "embedding_scale": 10}
+    defaults: ClassVar = {"elmo_at": "both", "epochs": 4, "embedding_scale": 10}
 
     @staticmethod
     def rows(example: Pair) -> list[list[str]]:
@@ -76,7 +71,7 @@ class Entailment(OneLabel):
 
 
 class Answering(Kind):
-    defaults: ClassVar[dict[str, Any]] = {"elmo_at": "both", "units": 48, "epochs": 2}
+    defaults: ClassVar = {"elmo_at": "both", "units": 48, "epochs": 2}
     max_tokens = 10_000
     min_labels = 0
 
@@ -91,14 +86,9 @@ class Answering(Kind):
 
 
 class SemanticRoles(Kind):
-    defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 3,
-        "batch_size": 16,
-        "dropout": 0.1,
-        "learning_rate": 0.008,
-    }
+    defaults: ClassVar = {"epochs": 3, "batch_size": 16, "dropout": 0.1, "learning_rate": 0.008}
     max_tokens = 1000
-    max_position_pairs = 1_000_000  # Predicates grow with length, and each reads the sentence.
+    max_position_pairs = 1_000_000  # Predicates grow with length, and each runs on the sentence.
 
     @staticmethod
     def labels_in(example: Propositions) -> list[str]:
@@ -106,7 +96,7 @@ class SemanticRoles(Kind):
 
 
 class Coreference(Kind):
-    defaults: ClassVar[dict[str, Any]] = {"epochs": 4}
+    defaults: ClassVar = {"epochs": 4}
     max_tokens = 50_000
     min_labels = 0
     max_batch_size = 1

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from seqscore.scoring import score_label_sequences
 
-from elmo_tasks.examples import Span
+from elmo_tasks.examples import TokenSpan
 from elmo_tf.text.iob import is_iob2, spans
 
 MAX_DENSE_LABELS = 100  # A confusion matrix of more leaves out its zeros.
@@ -49,10 +49,10 @@ def srl(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, float]:
     return {"score": scores["f1"]} | scores
 
 
-def _arguments(tags: list[str]) -> set[tuple[str, tuple[Span, ...]]]:
+def _arguments(tags: list[str]) -> set[tuple[str, tuple[TokenSpan, ...]]]:
     """As in srl-eval.pl, `C-X` continues the latest `X`, or begins one if there is none."""
-    arguments: list[tuple[str, list[Span]]] = []
-    latest: dict[str, list[Span]] = {}
+    arguments: list[tuple[str, list[TokenSpan]]] = []
+    latest: dict[str, list[TokenSpan]] = {}
     for label, first, last in spans(tags):
         role = label.removeprefix("C-")
         if role == label or role not in latest:
@@ -83,7 +83,9 @@ def _word_f1(gold: list[str], guess: list[str]) -> float:
     return 2 * shared / (len(gold) + len(guess)) if gold or guess else 1.0
 
 
-def coref(gold: list[list[list[Span]]], predicted: list[list[list[Span]]]) -> dict[str, float]:
+def coref(
+    gold: list[list[list[TokenSpan]]], predicted: list[list[list[TokenSpan]]]
+) -> dict[str, float]:
     """The CoNLL score of documents' clusters, as Pradhan et al. (2014) define its parts."""
     totals = np.zeros((3, 2, 2))  # [measure, recall or precision, numerator or denominator]
     for key, response in zip(gold, predicted, strict=True):
@@ -105,7 +107,7 @@ def coref(gold: list[list[list[Span]]], predicted: list[list[list[Span]]]) -> di
     return {"score": sum(scores.values()) / 3} | scores
 
 
-def _shared_mentions(key: list[list[Span]], response: list[list[Span]]) -> np.ndarray:
+def _shared_mentions(key: list[list[TokenSpan]], response: list[list[TokenSpan]]) -> np.ndarray:
     """`[key clusters, response clusters]`: how many mentions the two have in common."""
     column_of = {mention: column for column, cluster in enumerate(response) for mention in cluster}
     shared = np.zeros((len(key), len(response)))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import elmo_tf
@@ -14,9 +13,8 @@ from elmo_tasks.words import Text, WordEncoder
 
 Batch = dict[str, Any]
 Outputs = dict[str, Any]
-Featurizer = Callable[
-    [Sequence[list[str]]], Text
-]  # Pads rows of tokens, and adds their cached layers.
+# Pads rows of tokens, and adds their cached layers.
+Featurizer = Callable[[Sequence[list[str]]], Text]
 
 
 class TaskModel(Kind, keras.Model):
@@ -24,9 +22,7 @@ class TaskModel(Kind, keras.Model):
 
     drops_encoded: ClassVar[bool] = False  # Whether dropout follows the encoder, so it needs none.
     sample: ClassVar[Any]  # Any example, from which the layers learn their sizes.
-    json_fields: ClassVar[
-        dict[str, type]
-    ]  # What `as_json` gives, in the order of a table's columns.
+    json_fields: ClassVar[dict[str, type]]  # What `as_json` gives, in a table's order.
 
     def __init__(self, settings: Settings, lexicon: Lexicon, elmo: elmo_tf.Elmo | None) -> None:
         super().__init__()
@@ -66,20 +62,13 @@ class TaskModel(Kind, keras.Model):
         raise NotImplementedError
 
     def label_ids(self, labels: Sequence[str | None]) -> list[int]:
-        """A label that training never saw gets any id: only the loss reads these."""
+        """A label that training never saw gets any id: only the loss uses these."""
         return [self._label_ids.get(label or "", 0) for label in labels]
 
     def task_weights(self) -> list[keras.Variable]:
         """All but the biLM's."""
         frozen = set(map(id, self.encoder.elmo.bilm.weights if self.encoder.elmo else []))
         return [weight for weight in self.weights if id(weight) not in frozen]
-
-
-def padded_ids(rows: Sequence[Sequence[int]], width: int) -> np.ndarray:
-    ids = np.zeros((len(rows), width), np.int32)
-    for target, row in zip(ids, rows, strict=True):
-        target[: len(row)] = row
-    return ids
 
 
 def cross_entropy(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

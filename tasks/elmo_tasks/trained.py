@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from elmo_tasks.arguments import Source, as_file, checked_keywords, is_path, reading_options
+from elmo_tasks.arguments import Examples, as_file, checked_keywords, is_path, reading_options
 from elmo_tasks.data import read_labelled, read_raw
 from elmo_tasks.folder import StoredTask
 from elmo_tasks.kinds import KINDS
@@ -60,11 +60,11 @@ class TrainedTask:
         """The labels or tags of the training data."""
         return list(self._labels)
 
-    def predict(self, texts: Source, **reading: Any) -> list[dict[str, Any]]:
+    def predict(self, texts: Examples, **reading: Any) -> list[dict[str, Any]]:
         """What `elmo-tf task predict` prints: a dict for each text, in order, with its `key`."""
         return list(self.predict_iter(texts, **reading))
 
-    def predict_iter(self, texts: Source, **reading: Any) -> Iterator[dict[str, Any]]:
+    def predict_iter(self, texts: Examples, **reading: Any) -> Iterator[dict[str, Any]]:
         """Like `predict`, but lazily and in bounded memory."""
         settings, options = self._reading(reading)
         with as_file(texts, self.task, options, "texts", labelled=False) as (path, options):
@@ -75,7 +75,7 @@ class TrainedTask:
             for (key, _), prediction in zip(keyed, predictions, strict=True):
                 yield {"key": key} | predictor.model.as_json(prediction)
 
-    def evaluate(self, examples: Source, **reading: Any) -> dict[str, Any]:
+    def evaluate(self, examples: Examples, **reading: Any) -> dict[str, Any]:
         """What `elmo-tf task evaluate` prints: `score`, from 0 to 100, and the other measures."""
         settings, options = self._reading(reading)
         name = display_name(examples) if isinstance(examples, str | os.PathLike) else "the data"

@@ -14,7 +14,7 @@ from typing import Any
 
 from elmo_tasks.arguments import (
     IN_MEMORY,
-    Source,
+    Examples,
     as_file,
     checked_keywords,
     checked_path,
@@ -41,11 +41,11 @@ KEYWORDS = {*Settings.model_fields, *FLAG_NAMES} - {"task"}
 
 def train(
     task: str,
-    train: Source,
+    train: Examples,
     output: str | os.PathLike,
     *,
-    dev: Source | None = None,
-    test: Source | None = None,
+    dev: Examples | None = None,
+    test: Examples | None = None,
     model: Handle | None = None,
     vectors: str | os.PathLike | None = None,
     cache: str | os.PathLike | None = None,
@@ -138,7 +138,7 @@ def _check_is_free(folder: Path) -> None:
 
 
 def _read_splits(
-    sources: dict[str, Source | None], settings: Settings, reading: ReadOptions
+    sources: dict[str, Examples | None], settings: Settings, reading: ReadOptions
 ) -> tuple[Splits, int]:
     """Returns the splits, and how many of train's examples were held out as dev."""
     if reading.phrases and sources["dev"] is None:

@@ -86,7 +86,7 @@ class WordEncoder(keras.layers.Layer):
         self.learned = keras.layers.Embedding(
             len(lexicon.learned_words) + 1, settings.embedding_dim
         )
-        # Hiding whole words teaches the model to read spelling and context.
+        # Hiding whole words teaches the model to use spelling and context.
         self.word_dropout = keras.layers.Dropout(settings.dropout, noise_shape=(None, 1))
         self.pretrained_ids = lookup_table(lexicon.pretrained_words)
         self.pretrained = self.add_weight(

@@ -25,7 +25,7 @@ from elmo_serving import Client
 from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
-from elmo_tasks.folder import read_task
+from elmo_tasks.folder import StoredTask
 from elmo_tasks.results import write_predictions
 from tests.serving.test_export import run_in_cpp
 from tests.support import STANDARD, assert_close, read_json
@@ -104,7 +104,7 @@ def test_it_learns_and_scores_the_same_once_reloaded(task, trained, cli):
 
 @pytest.mark.parametrize("task", sorted(set(TASKS) - {"coref"}))
 def test_an_example_is_untouched_by_the_padding_and_the_others_in_its_batch(task, trained):
-    model = read_task(trained(task))
+    model = StoredTask(trained(task)).build()
     examples = read_labelled(trained(task).parent / "test", model.settings)
     examples.sort(key=lambda example: sum(map(len, model.rows(example))))
 
@@ -181,7 +181,8 @@ def test_only_the_mix_of_all_layers_learns_their_weights(trained):
     assert top == {"output": [0, 0, 1]}
     assert list(mix) == ["input", "output"] and mix["input"] != mix["output"]
     with h5py.File(STANDARD / "weights.hdf5") as before:
-        after = read_task(trained("classification")).encoder.elmo.bilm.token_encoder.embeddings
+        reopened = StoredTask(trained("classification")).build()
+        after = reopened.encoder.elmo.bilm.token_encoder.embeddings
         assert_close(after.numpy(), before["char_embed"][()], 0)
 
 

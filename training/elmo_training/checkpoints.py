@@ -1,5 +1,9 @@
-"""A run's folder: a model folder, and one more file from which training resumes exactly."""
+"""A run's folder: a model folder, and one more file from which training resumes exactly.
 
+The last three functions are for the runs that an earlier release began.
+"""
+
+import contextlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -13,15 +17,18 @@ from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
 from elmo_tf.files.json_files import check_version
 from elmo_tf.loaders.model_folder import OPTIONS, RUN_CHECKPOINT, VOCABULARY, WEIGHTS
+from elmo_tf.readers.source import format_of
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.corpus import CORPUS_FILES, Corpus
+from elmo_training.job import Job
 
 FORMAT_VERSION = 3
 CHECKPOINT = RUN_CHECKPOINT
 CORPUS, LOGS = "corpus", "logs"
 # What versions 1 and 2 did without saying so. A run keeps to it for good.
 _EARLIER_SETTINGS = {"is_from_earlier_release": True, "split_sentences": False, "language": None}
+_FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
 
 
 class Checkpoint(NamedTuple):
@@ -42,15 +49,6 @@ def write_checkpoint(
     }
     with replacing(folder / CHECKPOINT) as partial:
         write_datasets(arrays, partial)
-
-
-def remove_old_partial_files(folder: Path) -> None:
-    """An earlier release's have no lock of their own, so the caller must hold the folder's."""
-    for name in (CHECKPOINT, OPTIONS, VOCABULARY, WEIGHTS):
-        for partial in folder.glob(f".{name}.*.partial"):
-            partial.unlink()
-    for partial in folder.glob(f".{CORPUS}.*.partial"):
-        shutil.rmtree(partial)
 
 
 def read_checkpoint(folder: Path) -> Checkpoint | None:
@@ -109,3 +107,31 @@ def check_is_for_a_run(folder: Path) -> None:
                 f"The run may replace {corpus} with its tokenised text, and did not write {path}. "
                 "Move that elsewhere."
             )
+
+
+def is_from_earlier_release(saved: Checkpoint | None) -> bool:
+    return saved is not None and saved.settings["is_from_earlier_release"]
+
+
+def remove_old_partial_files(folder: Path) -> None:
+    """An earlier release's have no lock of their own, so the caller must hold the folder's."""
+    for name in (CHECKPOINT, OPTIONS, VOCABULARY, WEIGHTS):
+        for partial in folder.glob(f".{name}.*.partial"):
+            partial.unlink()
+    for partial in folder.glob(f".{CORPUS}.*.partial"):
+        shutil.rmtree(partial)
+
+
+@contextlib.contextmanager
+def suggesting_text_format(job: Job, saved: Checkpoint | None) -> Iterator[None]:
+    """An earlier release read tables and CoNLL columns as lines of text, and its runs resume so."""
+    try:
+        yield
+    except InputError as error:
+        formats = {format_of(file) for file in [*job.files, job.dev_file] if file}
+        if not saved or job.reading.input_format != "auto" or formats <= _FIRST_FORMATS:
+            raise
+        raise InputError(
+            f"{error} If the run began by reading each line of these files as a sentence, resume "
+            "it with --input-format text."
+        ) from None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from elmo_tf.engines.cores import usable_cores
 from elmo_tf.errors import InputError
 
 
@@ -27,7 +28,7 @@ def choose_devices(count: int | None = None) -> Devices:
         if count > len(gpus):
             raise InputError(f"{count} devices were asked for, but {len(gpus)} GPUs are visible.")
         tf.config.set_visible_devices(gpus[:count], "GPU")
-    if not gpus and hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) <= 2:
+    if not gpus and usable_cores() <= 2:
         # A core for each direction beats sharing each small product between two.
         tf.config.threading.set_intra_op_parallelism_threads(1)
 

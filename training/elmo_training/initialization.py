@@ -98,7 +98,7 @@ def initial_weights(
     arrays = {
         name: array
         for name, array in (parent.arrays if parent else {}).items()
-        if not name.startswith(START_STATE)  # Training never reads a primed state.
+        if not name.startswith(START_STATE)  # Training never uses a primed state.
     }
     if parent is not None and parent.vocabulary is not None:
         # New words start as copies of <UNK>, and share out its probability by their counts.

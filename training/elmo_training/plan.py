@@ -13,20 +13,14 @@ from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.readers.formats import format_of
-from elmo_tf.spec.architecture import Architecture, validated
+from elmo_tf.spec.architecture import Architecture, StackOptions, validated
 from elmo_tf.spec.arrays import SOFTMAX, Arrays
 from elmo_tf.spec.options import parse_options
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_tf.text.vocabulary import Vocabulary, read_vocabulary
-from elmo_training.checkpoints import (
-    CORPUS,
-    Checkpoint,
-    check_same_settings,
-    differences,
-    read_checkpoint,
-    remove_old_partial_files,
-)
+from elmo_training import checkpoints
+from elmo_training.checkpoints import CORPUS, Checkpoint, check_same_settings
 from elmo_training.corpus import Corpus
 from elmo_training.initialization import (
     LOW_COVERAGE,
@@ -44,7 +38,6 @@ from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_conf
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
 _TOTAL_BATCH = "batch size times devices"
-_FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +50,7 @@ class Plan:
     progress: Arrays
     settings: dict[str, Any]
     total_steps: int
+    tokens_per_step: int  # On all devices.
     coverage: float  # The share of the corpus's tokens that are in the vocabulary.
     start_state: Arrays  # The parent's, if it was primed. It suits the model until the first step.
 
@@ -66,9 +60,9 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
 
     `devices` is their number, or starts TensorFlow to count them: that is left as late as can be.
     """
-    saved = read_checkpoint(job.output)
+    saved = checkpoints.read_checkpoint(job.output)
     if is_chief:
-        remove_old_partial_files(job.output)
+        checkpoints.remove_old_partial_files(job.output)
     if saved and not saved.progress["step"]:
         saved = None  # A run that never took a step has nothing to lose.
     if saved and job.split_sentences is None:
@@ -87,7 +81,7 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     vocabulary = read_vocabulary(job.vocab_file, inherited) if job.vocab_file else None
     if vocabulary:
         check_same_settings({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
-    with _suggesting_text_format(job, saved):
+    with checkpoints.suggesting_text_format(job, saved):
         dev = _dev_sentences(job, tokenizer)
         files = job.text_of(job.files, tokenizer)
         with _prepared_corpus(files, job.output / CORPUS, is_chief) as corpus:
@@ -101,14 +95,16 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     recipe = _for_corpus(recipe, job, corpus, devices, saved)
     fixed[_TOTAL_BATCH] = recipe.batch_size * devices
     check_same_settings(fixed, saved, job.output)
-    recipe = _for_stack(recipe, architecture.stack.layer_class())
+    recipe = _for_stack(recipe, architecture.stack)
     tokens_per_step = recipe.batch_size * devices * recipe.unroll_steps
     predictions = recipe.n_epochs * corpus.predictions
     total_steps = recipe.max_steps or math.ceil(predictions / tokens_per_step)
     if saved:
         weights, progress = saved.weights, saved.progress
         softmax_only = saved.settings["softmax_only_steps"]
-        for name, then, now in differences(saved.settings["recipe"], recipe.model_dump()):
+        for name, then, now in checkpoints.differences(
+            saved.settings["recipe"], recipe.model_dump()
+        ):
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
@@ -124,18 +120,13 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
         "softmax_only_steps": softmax_only,
         "split_sentences": job.split_sentences,
         "language": job.language,
-        "is_from_earlier_release": _is_from_earlier_release(saved),
+        "is_from_earlier_release": checkpoints.is_from_earlier_release(saved),
     }
     mix_layer_norm = parent is not None and parent.model.mix_layer_norm
     model = StoredModel(architecture, weights, tokenizer, vocabulary, mix_layer_norm)
-    share, start = coverage(vocabulary, corpus), parent.start_state if parent else {}
-    return Plan(
-        model, vocabulary, recipe, corpus, dev, progress, settings, total_steps, share, start
-    )
-
-
-def _is_from_earlier_release(saved: Checkpoint | None) -> bool:
-    return saved is not None and saved.settings["is_from_earlier_release"]
+    sizes = total_steps, tokens_per_step, coverage(vocabulary, corpus)
+    start = parent.start_state if parent else {}
+    return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, *sizes, start)
 
 
 def _configured(
@@ -144,14 +135,16 @@ def _configured(
     """The config or the parent's options, under the flags."""
     is_fasta = all(format_of(file, job.reading.input_format) == "fasta" for file in job.files)
     overrides = ({"elmo_tf.tokenizer": "characters"} if is_fasta else {}) | job.overrides
-    if "n_epochs" in overrides and not _is_from_earlier_release(saved):
+    if "n_epochs" in overrides and not checkpoints.is_from_earlier_release(saved):
         overrides.setdefault("max_steps", None)  # A config's would overrule the flag.
     options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
     source = f"The config {job.config or 'mini'}, with the flags given,"
     architecture, tokenizer = parse_options(options, source)
     if saved and tokenizer == "auto" and "elmo_tf.tokenizer" not in overrides:
         tokenizer = saved.settings["fixed"]["tokenizer"]
-    if architecture.encoder.data_class:  # Batches are spelled in bilm-tf's ids, or in words.
+    # Batches are spelled in bilm-tf's ids, or in words, and a checkpoint holds only arrays.
+    encoder = architecture.encoder
+    if not (encoder.max_characters or encoder.reads_words) or encoder.data_class:
         raise InputError(
             f"A model with {architecture.encoder_key} cannot be trained as a language model here. "
             "To fine-tune it on a task, use the Keras layer with trainable_bilm=True."
@@ -159,7 +152,7 @@ def _configured(
     recipe = validated(Recipe, options, source)
     if parent and architecture.as_options() != parent.model.architecture.as_options():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
-    if not _is_from_earlier_release(saved):  # Its command must go on working.
+    if not checkpoints.is_from_earlier_release(saved):  # Its command must go on working.
         job.refuse_unused_flags(recipe)
     if options.get("share_embedding_softmax"):
         message = "share_embedding_softmax is ignored: the word table and the softmax train apart."
@@ -202,10 +195,10 @@ def _for_corpus(
     return recipe.model_copy(update={"batch_size": size})
 
 
-def _for_stack(recipe: Recipe, stack: Any) -> Recipe:
+def _for_stack(recipe: Recipe, stack: StackOptions) -> Recipe:
     from elmo_tf.layers.stack import require_state
 
-    require_state(stack, "Training")
+    require_state(stack.layer_class(), "Training")
     if "reset_state" in recipe.model_fields_set:
         return recipe
     # A transformer's attention would otherwise cross sentences, as it never does in use.
@@ -226,21 +219,6 @@ def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
     return Parent(model, recipe_for(model, recipe), {})
-
-
-@contextlib.contextmanager
-def _suggesting_text_format(job: Job, saved: Checkpoint | None) -> Iterator[None]:
-    """An earlier release read tables and CoNLL columns as lines of text, and its runs resume so."""
-    try:
-        yield
-    except InputError as error:
-        formats = {format_of(file) for file in [*job.files, job.dev_file] if file}
-        if not saved or job.reading.input_format != "auto" or formats <= _FIRST_FORMATS:
-            raise
-        raise InputError(
-            f"{error} If the run began by reading each line of these files as a sentence, resume "
-            "it with --input-format text."
-        ) from None
 
 
 def _vocabulary_summary(vocabulary: Vocabulary) -> str:
@@ -269,6 +247,4 @@ def _prepared_corpus(files: CorpusFiles, folder: Path, is_chief: bool) -> Iterat
         with replacing(folder) as partial:
             yield Corpus.prepare(files, partial, fingerprint)
             if folder.exists():
-                folder.resolve().rename(
-                    partial.with_name("old")
-                )  # Removed with the scratch folder.
+                folder.resolve().rename(partial.with_name("old"))  # Gone with the scratch folder.

@@ -64,11 +64,8 @@ class Recipe(Section):
 
 def read_config(name_or_path: str) -> dict[str, Any]:
     if name_or_path.lower() in BUILT_IN_CONFIGS:
-        resource = (
-            importlib.resources.files("elmo_training.configs") / f"{name_or_path.lower()}.json"
-        )
-        with importlib.resources.as_file(resource) as path:
-            return read_json(path)
+        configs = Path(str(importlib.resources.files("elmo_training.configs")))
+        return read_json(configs / f"{name_or_path.lower()}.json")
     if not Path(name_or_path).is_file():
         raise InputError(
             f"The config {name_or_path!r} is neither an options file nor one of "

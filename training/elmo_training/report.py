@@ -23,8 +23,7 @@ class Report:
 
     def __init__(self, plan: Plan, devices: Devices, logs: Path, step: int) -> None:
         self._plan, self._is_chief, self._logs = plan, devices.is_chief, logs
-        recipe, replicas = plan.recipe, devices.strategy.num_replicas_in_sync
-        self._tokens_per_step = recipe.batch_size * replicas * recipe.unroll_steps
+        recipe, replicas = plan.recipe, devices.replicas
         sampled = recipe.samples_from(len(plan.vocabulary))
         # A sampled loss is far below the true one, so it is never shown as a perplexity.
         self._loss_name = "sampled_loss" if sampled else "loss"
@@ -35,7 +34,7 @@ class Report:
         self._say(
             f"{plan.corpus.sentences:,} sentences, {plan.corpus.tokens:,} tokens, "
             f"{len(plan.vocabulary):,} words in the vocabulary. {plan.total_steps:,} steps of "
-            f"{self._tokens_per_step:,} tokens on {replicas} {kind} device{'s' * (replicas > 1)}."
+            f"{plan.tokens_per_step:,} tokens on {replicas} {kind} device{'s' * (replicas > 1)}."
         )
         self._say(f"The vocabulary covers {plan.coverage:.1%} of the tokens.")
         if recipe.sample_softmax and not sampled:
@@ -52,8 +51,8 @@ class Report:
                 else tf.summary.create_noop_writer()
             )
         self._bar = tqdm(
-            initial=step * self._tokens_per_step,
-            total=max(step, plan.total_steps) * self._tokens_per_step,
+            initial=step * plan.tokens_per_step,
+            total=max(step, plan.total_steps) * plan.tokens_per_step,
             unit=" tokens",
             unit_scale=True,
             smoothing=0.05,
@@ -65,14 +64,14 @@ class Report:
         self._losses.append(result.loss)
         if step % STEPS_PER_POINT == 0 or step == self._plan.total_steps:
             loss, now = sum(self._losses) / len(self._losses), time.monotonic()
-            speed = len(self._losses) * self._tokens_per_step / (now - self._point_at)
+            speed = len(self._losses) * self._plan.tokens_per_step / (now - self._point_at)
             self._bar.set_postfix({self._loss_name: f"{loss:.3f}"}, refresh=False)
             self._plot(f"train/{self._loss_name}", loss, step)
             self._plot("train/gradient_norm", result.gradient_norm, step)
             self._plot("train/learning_rate", learning_rate, step)
             self._plot("train/tokens_per_second", speed, step)
             self._losses, self._point_at = [], now
-        self._bar.update(self._tokens_per_step)
+        self._bar.update(self._plan.tokens_per_step)
 
     def dev_perplexity(self, step: int, perplexity: float) -> None:
         self._plot("dev/perplexity", perplexity, step)

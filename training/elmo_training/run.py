@@ -41,11 +41,7 @@ def train(job: Job, plan: Plan | None, devices: Devices, deadline: float) -> Non
         _check_workers_agree(devices.strategy, plan)
         with _signals_caught() as signalled:
             _Run(job, plan, devices).train(deadline, signalled)
-    except (
-        tf.errors.UnavailableError,
-        tf.errors.AbortedError,
-        tf.errors.CancelledError,
-    ) as error:
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         raise TrainingError(
             f"A worker was lost ({error.message.splitlines()[0][:120]}). Start all workers "
             "again with the same command to resume."
@@ -61,13 +57,8 @@ class _Run:
         self._job, self._plan, self._devices = job, plan, devices
         warn_if_slower(plan.recipe.precision)
         keras.utils.set_random_seed(plan.recipe.seed)
-        self._trainer = Trainer(
-            devices.strategy,
-            plan.model,
-            plan.recipe,
-            plan.total_steps,
-            plan.settings["softmax_only_steps"],
-        )
+        steps = plan.total_steps, plan.settings["softmax_only_steps"]
+        self._trainer = Trainer(devices.strategy, plan.model, plan.recipe, *steps)
         self._trainer.restore(plan.progress)
         self._kept = KeptModel(job.output, plan)
         self._mix = {name: array for name, array in plan.model.arrays.items() if name in MIX}
@@ -110,9 +101,8 @@ class _Run:
         plan = self._plan
         if not plan.dev:
             return plan.total_steps
-        per_step = plan.recipe.batch_size * self._devices.replicas * plan.recipe.unroll_steps
-        epoch = min(plan.corpus.predictions / per_step, plan.total_steps)
-        steps = min(epoch, max(epoch / 4, sum(map(len, plan.dev)) / per_step))
+        epoch = min(plan.corpus.predictions / plan.tokens_per_step, plan.total_steps)
+        steps = min(epoch, max(epoch / 4, sum(map(len, plan.dev)) / plan.tokens_per_step))
         return max(FEWEST_STEPS_BETWEEN_SCORES, math.ceil(steps))
 
     def _score(self, model: StoredModel | None, report: Report) -> None:

@@ -16,11 +16,11 @@ from elmo_tf.text.sentence_encoder import SentenceEncoder
 __all__ = ["open_encoder"]
 
 
-Model = SentenceEncoder | Handle | None
+AnyEncoder = SentenceEncoder | Handle | None
 
 
 def open_encoder(
-    handle: Model = None, vectors_encoding: str = "utf-8", **files: Any
+    handle: AnyEncoder = None, vectors_encoding: str = "utf-8", **files: Any
 ) -> SentenceEncoder:
     """A file of word vectors, or any model that `elmo_tf.load` opens or returns."""
     if isinstance(handle, SentenceEncoder):

@@ -10,7 +10,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from elmo_paper.analysis import Model, frequent_words, normalised, open_encoder
+from elmo_paper.analysis import AnyEncoder, frequent_words, normalised, open_encoder
 from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
 from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.word_vectors import WordVectors, read_word_vectors
@@ -46,7 +46,7 @@ def find_neighbours(
     sentence: str | None = None,
     picture: Handle | None = None,
     overwrite: bool = False,
-    model: Model = None,
+    model: AnyEncoder = None,
     vectors: Handle | None = None,
     tokenizer: Tokenizer | None = None,
     reading: ReadOptions | None = None,
@@ -64,21 +64,15 @@ def find_neighbours(
         unused = {"--occurrence": occurrence, "--any-word": any_word, "--vectors": vectors}
         refuse_unused(unused | {"--count": count != COUNT}, "without --sentence")
     if not picture:
-        refuse_unused(
-            {"--clusters": clusters != CLUSTERS, "--seed": seed != 0}, "without --picture"
-        )
+        unused = {"--clusters": clusters != CLUSTERS, "--seed": seed != 0}
+        refuse_unused(unused, "without --picture")
     else:
-        # Only a picture needs the extra `paper`.
-        from elmo_paper.analysis.sense_clusters import cluster_senses
-        from elmo_paper.analysis.sense_picture import (
-            PICTURE,
-            draw_senses,
-            picture_format,
-            save_picture,
-        )
+        from elmo_paper.analysis import sense_clusters, sense_picture  # With the extra `paper`.
 
         inputs = *files, vectors, model if isinstance(model, Handle) else None
-        picture_format(target := PICTURE.checked(picture, inputs, overwrite))
+        sense_picture.picture_format(
+            target := sense_picture.PICTURE.checked(picture, inputs, overwrite)
+        )
     encoder: Any = open_encoder(model)
     check_count("k", count, MAX_NEIGHBOURS)
     layer_indices(layer, encoder.num_layers)
@@ -96,8 +90,9 @@ def find_neighbours(
         results["words"] = nearest_words(static, tokens[position], count)
         results["uses"] = nearest_uses(encoder, tokens, position, corpus, count, layer, any_word)
     if picture:
-        results["senses"] = cluster_senses(encoder, word, corpus, clusters, layer, seed=seed)
-        save_picture(draw_senses(results["senses"]), target)
+        senses = sense_clusters.cluster_senses(encoder, word, corpus, clusters, layer, seed=seed)
+        sense_picture.save_picture(sense_picture.draw_senses(senses), target)
+        results["senses"] = senses
         print(f"Wrote {target}", file=sys.stderr)
     return results
 

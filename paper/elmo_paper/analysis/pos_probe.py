@@ -1,6 +1,5 @@
 """How well each layer tells parts of speech apart, by a linear classifier (the paper's Table 6)."""
 
-import collections
 import itertools
 import random
 import warnings
@@ -13,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from elmo_paper.analysis import Model, open_encoder
+from elmo_paper.analysis import AnyEncoder, open_encoder
+from elmo_tasks.baselines import BASELINES
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
 from elmo_tf.errors import InputError, check_count
@@ -29,7 +29,7 @@ ITERATIONS = 300
 
 
 def probe_pos(
-    model: Model,
+    model: AnyEncoder,
     train: Handle,
     test: Handle,
     max_tokens: int = 50_000,
@@ -51,11 +51,12 @@ def probe_pos(
     for chunk in chunks(test_set, -1, lambda sentence: len(sentence.tokens), 20_000):
         layers, tags = _vectors(encoder, chunk), np.array(_tags(chunk))
         right += [(c.predict(x) == tags).sum() for c, x in zip(classifiers, layers, strict=True)]
+    gold, usual = _tags(test_set), _tags(BASELINES["tagging"](train_set, test_set))
     return {
-        "layers": (100 * right / len(_tags(test_set))).tolist(),
-        "baseline": _most_frequent_tag_accuracy(train_set, test_set),
+        "layers": (100 * right / len(gold)).tolist(),
+        "baseline": 100 * float(np.mean([a == b for a, b in zip(gold, usual, strict=True)])),
         "train_tokens": len(_tags(train_set)),
-        "test_tokens": len(_tags(test_set)),
+        "test_tokens": len(gold),
     }
 
 
@@ -102,15 +103,3 @@ def _vectors(encoder: SentenceEncoder, sentences: list[Tagged]) -> np.ndarray:
 
 def _tags(sentences: Iterable[Tagged]) -> list[str]:
     return [tag for sentence in sentences for tag in sentence.tags or []]
-
-
-def _most_frequent_tag_accuracy(train: list[Tagged], test: list[Tagged]) -> float:
-    """A word that training lacks takes the most frequent tag of all."""
-
-    def pairs(sentences: list[Tagged]) -> list[tuple[str, str]]:
-        words = (token for sentence in sentences for token in sentence.tokens)
-        return list(zip(words, _tags(sentences), strict=True))
-
-    tag_of = dict(pair for pair, _ in reversed(collections.Counter(pairs(train)).most_common()))
-    ((commonest, _),) = collections.Counter(_tags(train)).most_common(1)
-    return 100 * float(np.mean([tag_of.get(word, commonest) == tag for word, tag in pairs(test)]))

@@ -33,10 +33,8 @@ def draw_senses(senses: Senses) -> Figure:
     plain: dict[str, Any] = {"parse_math": False, "usetex": False, "family": fonts}
     points, cluster = np.array(senses["points"]), np.array(senses["cluster"])
     figure = Figure(figsize=(10, max(5, len(senses["labels"]))), dpi=150, facecolor="white")
-    plot, legend = (
-        figure.add_axes((0.02, 0.03, 0.42, 0.85)),
-        figure.add_axes((0.46, 0.03, 0.53, 0.85)),
-    )
+    plot = figure.add_axes((0.02, 0.03, 0.42, 0.85))
+    legend = figure.add_axes((0.46, 0.03, 0.53, 0.85))
     plot.set_axis_off()
     legend.set_axis_off()
     title = f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, {_TITLE_END}"
@@ -77,12 +75,8 @@ def picture_format(path: Path) -> str:
 def save_picture(figure: Figure, path: Path) -> None:
     with replacing(path) as partial, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")  # matplotlib warns of each missing glyph.
-        figure.savefig(
-            partial,
-            format=picture_format(path),
-            bbox_inches="tight",
-            metadata={"Creator": _CREATOR},
-        )
+        metadata = {"Creator": _CREATOR}
+        figure.savefig(partial, format=picture_format(path), bbox_inches="tight", metadata=metadata)
     if any("missing from font" in str(warning.message) for warning in caught):
         advice = f"For Chinese, Japanese and Korean, install {_CJK_FONTS[0]}."
         warnings.warn(f"Some characters in {path} have no font. {advice}", ElmoWarning, 2)

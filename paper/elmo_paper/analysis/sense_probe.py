@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_paper.analysis import Model, normalised, open_encoder
+from elmo_paper.analysis import AnyEncoder, normalised, open_encoder
 from elmo_paper.analysis.sense_data import (
     Instance,
     Lemma,
@@ -24,7 +24,7 @@ Sums = dict[Lemma, dict[str, np.ndarray]]  # For each sense of a lemma, [layers,
 
 
 def probe_senses(
-    model: Model, train: Handle, test: Handle, wordnet: Handle | None = None
+    model: AnyEncoder, train: Handle, test: Handle, wordnet: Handle | None = None
 ) -> dict[str, Any]:
     """Gives F1 in percent for each of the `layers`, and for WordNet's first sense as `baseline`.
 

@@ -30,14 +30,14 @@ SPLITS = {"train": "train|semcor", "dev": "dev|development|valid|testa", "test":
 HELD_OUT_TOKENS = 50_000
 DIGESTS = "digests.json"
 
-Splits = dict[str, Path]
+SplitFiles = dict[str, Path]
 
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    labelled: dict[str, Splits]  # By task or probe.
+    labelled: dict[str, SplitFiles]  # By task or probe.
     corpus: list[Path]
-    short_corpus: Splits  # For the language models that are trained here.
+    short_corpus: SplitFiles  # For the language models that are trained here.
 
 
 def find_data(folder: Path, scratch: Path, short_tokens: int) -> Data:
@@ -62,7 +62,7 @@ def find_data(folder: Path, scratch: Path, short_tokens: int) -> Data:
     return Data(found, corpus, short)
 
 
-def _splits(folder: Path, use: str, scratch: Path) -> Splits:
+def _splits(folder: Path, use: str, scratch: Path) -> SplitFiles:
     paths = [path for path in _visible(folder) if use != "senses" or ".xml" in path.name.lower()]
     splits = {}
     for split, names in SPLITS.items():
@@ -76,16 +76,15 @@ def _splits(folder: Path, use: str, scratch: Path) -> Splits:
     if use == "qa" and set(splits) == {"dev"}:
         return split_by_article(splits["dev"], scratch / "qa")
     if use == "qa" and set(splits) == {"train", "dev"}:  # SQuAD's test set is hidden.
-        return split_by_article(splits["train"], scratch / "qa", with_test=False) | {
-            "test": splits["dev"]
-        }
+        parts = split_by_article(splits["train"], scratch / "qa", with_test=False)
+        return parts | {"test": splits["dev"]}
     needed = ["train", "test"] if use in ("pos", "senses", "corpus") else SPLITS
     if missing := [split for split in needed if split not in splits]:
         raise InputError(f"{folder} has no file with {missing[0]!r} in its name.")
     return splits
 
 
-def _check_unchanged(found: dict[str, Splits], record: Path) -> None:
+def _check_unchanged(found: dict[str, SplitFiles], record: Path) -> None:
     """Results from different data must not end up in one report."""
     digests = read_json(record)
     for path in (path for splits in found.values() for path in splits.values()):

@@ -24,7 +24,7 @@ PLACES = "input", "output", "both"
 WORD, SENTENCE = "right", "Everyone has the right to a fair trial ."
 
 
-# The command that calls each function. Stored results hold this text, so it must not change.
+# The command that calls each function. Stored results hold this text, so a change needs an upgrade.
 COMMANDS: dict[Callable[..., Any], str] = {
     elmo_tasks.train: "elmo-tf task train {}",
     probe_pos: "elmo-tf probe pos {}",
@@ -32,7 +32,7 @@ COMMANDS: dict[Callable[..., Any], str] = {
     train_word_vectors: "elmo-tf vectors {}",
     find_neighbours: "elmo-tf neighbours {} --json",
     language_models.train_bilm: "elmo-tf train {}",
-    language_models.compare: "python -m elmo_training.reproduce.language_models {}",
+    language_models.compare: "python -m elmo_paper.reproduce.language_models {}",
 }
 
 

@@ -1,7 +1,7 @@
 """Trains small biLMs, and compares their perplexity and speed with those of an n-gram model.
 
 As a program, it prints the comparison as JSON:
-    python -m elmo_training.reproduce.language_models TRAIN TEST MODEL...
+    python -m elmo_paper.reproduce.language_models TRAIN TEST MODEL...
 """
 
 import json
@@ -61,9 +61,5 @@ def compare(train_file: Handle, test_file: Handle, *folders: Handle) -> dict[str
     }
 
 
-def main() -> None:
-    print(json.dumps(compare(*sys.argv[1:])))
-
-
 if __name__ == "__main__":
-    main()
+    print(json.dumps(compare(*sys.argv[1:])))

@@ -8,11 +8,11 @@ from elmo_paper.analysis.neighbours import excerpt, source_of
 from elmo_paper.analysis.sense_picture import draw_senses
 from elmo_paper.reproduce import paper
 from elmo_paper.reproduce.experiments import SENTENCE, WORD
-from elmo_paper.reproduce.section import Section
+from elmo_paper.reproduce.section import ReportSection
 from elmo_paper.reproduce.significance import proportions_test
 
 
-def probes(section: Section) -> None:
+def probes(section: ReportSection) -> None:
     section.title = "What each layer knows"
     section.text = (
         "Parts of speech are predicted by a linear classifier, and the baseline is each word's "
@@ -41,7 +41,7 @@ def probes(section: Section) -> None:
             section.findings.append(proportions_test(claim, top, score, senses["test_instances"]))
 
 
-def neighbours(section: Section) -> None:
+def neighbours(section: ReportSection) -> None:
     section.title = f"The neighbours of “{WORD}”"
     if found := section.output("neighbours"):
         words = ", ".join(near["word"] for near in found["words"])
@@ -53,7 +53,7 @@ def neighbours(section: Section) -> None:
         section.figure = draw_senses(found["senses"])
 
 
-def language_models(section: Section) -> None:
+def language_models(section: ReportSection) -> None:
     section.title = "Language models at an equal, short budget"
     compared = section.output("lm.compared")
     if not compared:

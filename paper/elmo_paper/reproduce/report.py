@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from elmo_paper.reproduce import model_sections, task_sections
 from elmo_paper.reproduce.results import Result, read_results
-from elmo_paper.reproduce.section import Section
+from elmo_paper.reproduce.section import ReportSection
 from elmo_paper.reproduce.significance import CONFIDENCE
 from elmo_tf.files.atomic import replacing
 from elmo_tf.outputs.checks import OutputKind
@@ -27,8 +27,8 @@ _SECTIONS = (
 )
 
 
-def sections_of(results: dict[str, Result]) -> list[Section]:
-    sections = [Section(results) for _ in _SECTIONS]
+def sections_of(results: dict[str, Result]) -> list[ReportSection]:
+    sections = [ReportSection(results) for _ in _SECTIONS]
     for write, section in zip(_SECTIONS, sections, strict=True):
         write(section)
     return sections

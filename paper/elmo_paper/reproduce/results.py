@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.json_files import check_version, read_json
 from elmo_tf.spec.architecture import Section, validated
@@ -17,6 +19,12 @@ class Result(Section):
     seed: int | None
     seconds: float
     output: dict[str, Any]
+
+    @pydantic.field_validator("command")
+    @classmethod
+    def _upgraded(cls, command: str) -> str:
+        """elmo-tf 0.1 stored that module under another name."""
+        return command.replace(" -m elmo_training.reproduce.", " -m elmo_paper.reproduce.")
 
 
 def result_path(folder: Path, name: str) -> Path:

@@ -13,7 +13,7 @@ from elmo_paper.reproduce.significance import Finding
 
 
 @dataclasses.dataclass
-class Section:
+class ReportSection:
     results: dict[str, Result]
     title: str = ""
     text: str = ""

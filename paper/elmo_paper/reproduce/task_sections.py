@@ -4,11 +4,11 @@ import numpy as np
 
 from elmo_paper.reproduce import charts, paper
 from elmo_paper.reproduce.experiments import FRACTIONS, PLACES, default_place
-from elmo_paper.reproduce.section import Section, mean_and_deviation
+from elmo_paper.reproduce.section import ReportSection, mean_and_deviation
 from elmo_paper.reproduce.significance import welch_test
 
 
-def six_tasks(section: Section) -> None:
+def six_tasks(section: ReportSection) -> None:
     section.title = "The six tasks"
     section.text = (
         "Both models of a task have the same sizes, epochs and seeds. The trivial baseline needs "
@@ -31,7 +31,7 @@ def six_tasks(section: Section) -> None:
             section.findings += welch_test(f"{task.title}: ELMo helps", with_elmo, without)
 
 
-def layers(section: Section) -> None:
+def layers(section: ReportSection) -> None:
     section.title = "The top layer against all layers"
     section.text = "An L2 weight of 1 holds the mix near the average of the layers."
     conditions = {"none": "Without", "top": "Top layer", "l2-1": "L2 1", "elmo": "L2 0.001"}
@@ -47,7 +47,7 @@ def layers(section: Section) -> None:
                 section.findings += welch_test(claim, scores["elmo"], scores["l2-1"])
 
 
-def places(section: Section) -> None:
+def places(section: ReportSection) -> None:
     section.title = "Where ELMo is added"
     section.text = (
         "ELMo is concatenated to the input of the task's first BiLSTM, to its output, or to both. "
@@ -71,14 +71,14 @@ def _condition(task: str, place: str) -> str:
 
 
 def _add_rows(
-    section: Section, task: paper.Task, scores: dict[str, list[float]], figures: dict | None
+    section: ReportSection, task: paper.Task, scores: dict[str, list[float]], figures: dict | None
 ) -> None:
     section.rows.append([task.title, *map(mean_and_deviation, scores.values())])
     if figures:
         section.rows.append([f"Paper, {task.data} dev", *(str(figures[key]) for key in scores)])
 
 
-def data_needed(section: Section) -> None:
+def data_needed(section: ReportSection) -> None:
     section.title = "How much data is needed"
     section.text = (
         "Each seed trains on its own random subset. Smaller subsets get more epochs, by the square "
@@ -104,7 +104,7 @@ def data_needed(section: Section) -> None:
     section.figure = charts.learning_curves(curves) if curves else None
 
 
-def _gains(section: Section, task: str, suffix: str) -> list[float]:
+def _gains(section: ReportSection, task: str, suffix: str) -> list[float]:
     """Seed by seed, since a seed's two runs have the same share of the data."""
     without, with_elmo = (
         {run["settings"]["seed"]: run["test"]["score"] for run in section.runs(task, kind + suffix)}
@@ -113,7 +113,7 @@ def _gains(section: Section, task: str, suffix: str) -> list[float]:
     return [with_elmo[seed] - score for seed, score in without.items() if seed in with_elmo]
 
 
-def layer_weights(section: Section) -> None:
+def layer_weights(section: ReportSection) -> None:
     section.title = "The learned layer weights"
     section.text = "Each layer's share of a mix, in percent, as the mean over seeds."
     shares: dict[str, dict[str, np.ndarray]] = {"input": {}, "output": {}}
@@ -129,7 +129,7 @@ def layer_weights(section: Section) -> None:
     section.figure = charts.heat_map(shares) if any(shares.values()) else None
 
 
-def methods(section: Section) -> None:
+def methods(section: ReportSection) -> None:
     section.title = "The methods before ELMo"
     section.text = (
         "The same tagger is trained with each kind of representation. Counts and word2vec learn "

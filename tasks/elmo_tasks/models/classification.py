@@ -15,7 +15,7 @@ from elmo_tasks.task_model import Batch, Featurizer, Outputs
 
 class BiattentiveClassifier(Classification, OneLabelModel):
     sample = Labelled(["a"])
-    json_fields: ClassVar[dict[str, type]] = OneLabelModel.json_fields | {"tokens": list}
+    json_fields: ClassVar = OneLabelModel.json_fields | {"tokens": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(2 * units, "relu")

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tasks import metrics
-from elmo_tasks.examples import Document, Span
+from elmo_tasks.examples import Document, TokenSpan
 from elmo_tasks.kinds import SINGLETON, TOKENS_PER_SEGMENT, Coreference
 from elmo_tasks.layers import masked
 from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel
@@ -24,7 +24,7 @@ MAX_WIDTH, MAX_ANTECEDENTS, MENTIONS_PER_TOKEN = 16, 100, 0.25
 class SpanRanker(Coreference, TaskModel):
     drops_encoded = True
     sample = Document("", [["a"]])
-    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "clusters": list}
+    json_fields: ClassVar = {"tokens": list, "clusters": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.dropout = keras.layers.Dropout(dropout)
@@ -122,8 +122,8 @@ class SpanRanker(Coreference, TaskModel):
 
     def predictions(self, examples: list[Document], decoded: Outputs) -> list[Document]:
         (document,) = examples
-        cluster_of: list[list[Span]] = []
-        clusters: list[tuple[list[Span], bool]] = []
+        cluster_of: list[list[TokenSpan]] = []
+        clusters: list[tuple[list[TokenSpan], bool]] = []
         for index, (first, width) in enumerate(decoded["kept"].tolist()):
             link = decoded["links"][index].argmax()
             cluster_of.append(cluster_of[index - link] if link else [])

@@ -16,10 +16,7 @@ from elmo_tasks.words import Encoded
 
 class ESIM(Entailment, OneLabelModel):
     sample = Pair(["a"], ["b"])
-    json_fields: ClassVar[dict[str, type]] = OneLabelModel.json_fields | {
-        "premise": list,
-        "hypothesis": list,
-    }
+    json_fields: ClassVar = OneLabelModel.json_fields | {"premise": list, "hypothesis": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(units, "relu")

@@ -11,11 +11,7 @@ from elmo_tasks.task_model import Batch, Outputs, TaskModel, cross_entropy
 class OneLabelModel(TaskModel):
     """`call` gives `logits`, `[B, K]`, and a batch has `labels`."""
 
-    json_fields: ClassVar[dict[str, type]] = {
-        "label": str,
-        "probability": float,
-        "probabilities": dict,
-    }
+    json_fields: ClassVar = {"label": str, "probability": float, "probabilities": dict}
 
     def objective(self, batch: Batch, outputs: Outputs) -> tf.Tensor:
         return tf.reduce_mean(cross_entropy(batch["labels"], outputs["logits"]))

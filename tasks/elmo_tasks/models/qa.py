@@ -34,7 +34,7 @@ class Similarity(keras.layers.Layer):
 
 class AttentionFlow(Answering, TaskModel):
     sample = Question("", "a", [Token("a", 0, 1)], ["b"])
-    json_fields: ClassVar[dict[str, type]] = {"id": str, "answer": str, "start": int, "end": int}
+    json_fields: ClassVar = {"id": str, "answer": str, "start": int, "end": int}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.narrow = keras.layers.Dense(2 * units)
@@ -63,10 +63,10 @@ class AttentionFlow(Answering, TaskModel):
         flow = [passage, to_question, passage * to_question, passage * to_passage, match]
         states = self.merge_question(tf.concat(flow, axis=-1))
 
-        read = self.self_lstm(states, mask=mask, training=training)
-        others = ~tf.eye(tf.shape(read)[1], dtype=tf.bool)
-        to_self = attend(masked(self.self_similarity(read, read), others), read, mask)
-        states += self.merge_self(tf.concat([read, to_self, read * to_self], axis=-1))
+        context = self.self_lstm(states, mask=mask, training=training)
+        others = ~tf.eye(tf.shape(context)[1], dtype=tf.bool)
+        to_self = attend(masked(self.self_similarity(context, context), others), context, mask)
+        states += self.merge_self(tf.concat([context, to_self, context * to_self], axis=-1))
 
         starts = self.start_lstm(states, mask=mask, training=training)
         ends = self.end_lstm(states + starts, mask=mask, training=training)

@@ -1,7 +1,7 @@
 """Semantic roles: a deep BiLSTM tagger with a predicate marker (He et al. 2017).
 
-The lowest BiLSTM reads a sentence once, and finds its predicates where they are not given. The
-higher ones read it again for each predicate. Shapes: F such frames in the batch.
+The lowest BiLSTM runs on a sentence once, and finds its predicates where they are not given. The
+higher ones run again for each predicate. Shapes: F such frames in the batch.
 """
 
 from typing import Any, ClassVar
@@ -14,15 +14,9 @@ from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Propositions
 from elmo_tasks.kinds import SemanticRoles
 from elmo_tasks.layers import BiLSTM
-from elmo_tasks.task_model import (
-    Batch,
-    Featurizer,
-    Outputs,
-    TaskModel,
-    cross_entropy,
-    padded_ids,
-)
+from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
 from elmo_tf.text.iob import spans_as_json
+from elmo_tf.text.padding import padded_rows
 
 LAYERS_PER_FRAME = 2
 MARKED_DISTANCE = 8  # The marker tells how far the predicate is, up to this.
@@ -31,7 +25,7 @@ NOT_GIVEN = -1
 
 class RoleLabeller(SemanticRoles, TaskModel):
     sample = Propositions(["a"])
-    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "frames": list}
+    json_fields: ClassVar = {"tokens": list, "frames": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.predicate_score = keras.layers.Dense(1)
@@ -86,8 +80,8 @@ class RoleLabeller(SemanticRoles, TaskModel):
             for position, roles in sorted((example.roles or {}).items()):
                 row[position] = 1
                 tags.append(self.label_ids(roles))
-        width = is_predicate.shape[1]
-        return {"text": text, "is_predicate": is_predicate, "tags": padded_ids([*tags, []], width)}
+        padded = padded_rows([*tags, []], 0, is_predicate.shape[1])
+        return {"text": text, "is_predicate": is_predicate, "tags": padded}
 
     def predictions(self, examples: list[Propositions], decoded: Outputs) -> list[Propositions]:
         roles: list[dict[int, list[str]]] = [{} for _ in examples]

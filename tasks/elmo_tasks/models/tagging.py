@@ -12,14 +12,15 @@ from elmo_tasks import crf, metrics
 from elmo_tasks.examples import Tagged
 from elmo_tasks.kinds import Tagging
 from elmo_tasks.layers import BiLSTM
-from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, padded_ids
+from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel
 from elmo_tf.text.iob import spans_as_json
+from elmo_tf.text.padding import padded_rows
 
 
 class Tagger(Tagging, TaskModel):
     drops_encoded = True
     sample = Tagged(["a"])
-    json_fields: ClassVar[dict[str, type]] = {"tokens": list, "tags": list, "spans": list}
+    json_fields: ClassVar = {"tokens": list, "tags": list, "spans": list}
 
     def add_layers(self, units: int, dropout: float, labels: int) -> None:
         self.lstm = BiLSTM(units, dropout)
@@ -43,7 +44,7 @@ class Tagger(Tagging, TaskModel):
     def batch(self, examples: list[Tagged], featurize: Featurizer) -> Batch:
         text = featurize([example.tokens for example in examples])
         tags = [self.label_ids(example.tags or []) for example in examples]
-        return {"text": text, "tags": padded_ids(tags, text.tokens.shape[1])}
+        return {"text": text, "tags": padded_rows(tags, 0, text.tokens.shape[1])}
 
     def predictions(self, examples: list[Tagged], decoded: Outputs) -> list[Tagged]:
         return [

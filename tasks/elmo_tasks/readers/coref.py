@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from elmo_tasks.examples import Document, Span
+from elmo_tasks.examples import Document, TokenSpan
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath, display_name
 from elmo_tf.readers.conll.conll2012 import (
@@ -66,12 +66,12 @@ def _document(name: str, lines: list[Line], options: ReadOptions) -> Document:
     return Document(name, sentences)
 
 
-def _clusters(sentences: list[WordRows]) -> list[list[Span]]:
+def _clusters(sentences: list[WordRows]) -> list[list[TokenSpan]]:
     """In the order of the text. A span that is marked twice stays in its first cluster."""
     rows = [row for sentence in sentences for row in sentence]
     check_length(len(rows), rows[0][0])
     unclosed: dict[str, list[int]] = defaultdict(list)
-    entity_of: dict[Span, str] = {}
+    entity_of: dict[TokenSpan, str] = {}
     for position, (place, cells) in enumerate(rows):
         if not _CELL.fullmatch(cells[-1]):
             raise InputError(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elmo_tasks.examples import Question, Span
+from elmo_tasks.examples import Question, TokenSpan
 from elmo_tasks.readers.labelled import at_least_one
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.lines import FilePath, display_name
@@ -141,7 +141,7 @@ def _answers(entry: _Entry) -> list[Any]:
     return member(fields, "answers", list, place)
 
 
-def _span(passage: list[Token], start: int, end: int) -> Span:
+def _span(passage: list[Token], start: int, end: int) -> TokenSpan:
     """The tokens that overlap the characters from `start` up to `end`."""
     first = bisect.bisect_right(passage, start, key=lambda token: token.end)
     return first, bisect.bisect_left(passage, end, key=lambda token: token.start) - 1

@@ -22,7 +22,7 @@ from elmo_tf.readers.tables.binary import cell_text
 from elmo_tf.readers.tables.columns import TAG_NAMES, TOKEN_LIST_NAMES, TOKEN_NAMES, Column
 from elmo_tf.readers.tables.rows import holds_objects, read_columns
 
-Sentences = list[tuple[list[str], list[Line]]]  # The tokens, and each tag with its place.
+TaggedRows = list[tuple[list[str], list[Line]]]  # The tokens, and each tag with its place.
 
 
 def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
@@ -49,7 +49,7 @@ def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Tagged
     return ((record.key, Tagged(record.tokens)) for record in read_records(path, options))
 
 
-def _from_lists(source: Source) -> Sentences:
+def _from_lists(source: Source) -> TaggedRows:
     options = source.options
     columns = [
         Column(TOKEN_LIST_NAMES + TOKEN_NAMES, "--text-column", options.text_column),
@@ -67,7 +67,7 @@ def _from_lists(source: Source) -> Sentences:
     return sentences
 
 
-def _from_columns(source: Source) -> Sentences:
+def _from_columns(source: Source) -> TaggedRows:
     if is_conll2012(source):
         place = source.head(1)[0].place
         raise InputError(f"{place} begins CoNLL-2012, which the srl and coref tasks read.")
@@ -150,7 +150,7 @@ def _refuse_spans_elsewhere(sentences: list[TokenRows]) -> None:
             )
 
 
-def _check_plausible(distinct: set[str], sentences: Sentences, name: str) -> None:
+def _check_plausible(distinct: set[str], sentences: TaggedRows, name: str) -> None:
     if distinct <= {"_", "-", ""}:
         raise InputError(f"{name} has no tags in that column. Choose another with --label-column.")
     if "" in distinct:
