@@ -130,6 +130,7 @@ def _predict(flags: Flags) -> None:
     """Write a prediction for each record of raw text, under its key."""
     import elmo_tasks
     from elmo_tasks.results import PREDICTIONS, prediction_format, write_predictions
+    from elmo_tasks.trained import ServedTask
     from elmo_tf.files.lines import check_readable
     from elmo_tf.files.streams import peek
 
@@ -144,8 +145,6 @@ def _predict(flags: Flags) -> None:
     trained: Any
     if flags.server:
         check_readable(flags.input)
-        from elmo_tasks.served import ServedTask
-
         trained = ServedTask(flags.server, flags.model_name, flags.folder and Path(flags.folder))
     else:
         trained = elmo_tasks.load(flags.folder)

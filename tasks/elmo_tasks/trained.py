@@ -1,4 +1,4 @@
-"""A trained task, which predicts for new texts and is scored on labelled ones."""
+"""A trained task, in a folder or on a server, which predicts for new texts."""
 
 import itertools
 import os
@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import elmo_serving
 from elmo_tasks.arguments import Examples, as_file, checked_keywords, is_path, reading_options
 from elmo_tasks.data import read_labelled, read_raw
-from elmo_tasks.folder import StoredTask
+from elmo_tasks.folder import StoredTask, read_settings
 from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import check_labels, labels_of
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.lines import display_name
 from elmo_tf.files.streams import peek
 from elmo_tf.readers.formats import check_options_apply
@@ -94,3 +95,26 @@ class TrainedTask:
         # Training has settled what bare tags mean: without a scheme, it took them as plain.
         settled = {"tokenizer": options.tokenizer, "tag_scheme": settings.tag_scheme or "plain"}
         return settings.model_copy(update=settled), options
+
+
+class ServedTask:
+    """A tagger or a classifier. `folder` is needed only for the columns that it was trained on."""
+
+    def __init__(self, address: str, model_name: str, folder: Path | None = None) -> None:
+        self._client = elmo_serving.Client(address, model_name)
+        self._model = model = self._client.served_model()
+        if model.task is None:
+            raise ModelError(f"{model} is not an export of `elmo-tf task export`.")
+        self.task, self.labels = model.task, model.labels
+        self._settings = read_settings(folder) if folder else Settings(task=self.task)
+        if self._settings.task != self.task:
+            raise InputError(f"{folder} is for {self._settings.task}, but {model} for {self.task}.")
+
+    def predict_iter(self, path: str, **reading: Any) -> Iterator[dict[str, Any]]:
+        keywords = checked_keywords(reading, FLAG_NAMES)
+        options = reading_options({"tokenizer": self._model.tokenizer} | keywords)
+        settings = self._settings.model_copy(update={"tokenizer": options.tokenizer})
+        keyed, to_send = itertools.tee(read_raw(path, settings, options))
+        records = self._client.task_records(self._model, (example.tokens for _, example in to_send))
+        for (key, _), record in zip(keyed, records, strict=True):
+            yield record | {"key": key}

@@ -14,7 +14,7 @@ from elmo_paper.analysis.sense_probe import probe_senses
 from elmo_paper.analysis.static_vectors import train_word_vectors
 from elmo_paper.reproduce import language_models
 from elmo_paper.reproduce.data_folder import Data
-from elmo_paper.reproduce.output_folder import CACHE
+from elmo_paper.reproduce.results import CACHE
 from elmo_tasks.kinds import KINDS
 from elmo_tf.errors import InputError
 

@@ -13,9 +13,16 @@ from typing import Any
 
 from elmo_paper.reproduce.data_folder import find_data
 from elmo_paper.reproduce.experiments import Experiment, ExperimentGrid, Stage, selected
-from elmo_paper.reproduce.output_folder import DATA, check_is_own, remove_cached_layers, set_aside
 from elmo_paper.reproduce.report import checked_report, write_report
-from elmo_paper.reproduce.results import Result, read_results, write_result
+from elmo_paper.reproduce.results import (
+    DATA,
+    Result,
+    check_is_own,
+    read_results,
+    remove_cached_layers,
+    set_aside,
+    write_result,
+)
 from elmo_paper.reproduce.worker import start_worker
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.files.atomic import sole_writer
