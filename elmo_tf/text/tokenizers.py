@@ -1,6 +1,7 @@
 """The ways to split a string into tokens. `graph_tokenizers` has them in TensorFlow."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
@@ -16,6 +17,7 @@ FIRST_TOKENIZERS = "whitespace", "words", "prose", "characters"  # Every release
 NAMES = "auto", *FIRST_TOKENIZERS
 
 _CACHED_WORDS, _CACHED_BYTES = 2**16, 100
+_WORD_AND_MARK = re.compile(rb"([A-Za-z0-9]+(?!\.)|[a-z]{4,})([.,;:!?)])")  # No abbreviation.
 _JOINER = re2.compile(f"[{splitting_rules.JOINERS}]")
 _RESPELLED = "``", "''", "-LRB-", "-RRB-"  # What a task's conventions make of one character.
 
@@ -54,32 +56,47 @@ def split(texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:
         return [text.split() for text in texts]
     if tokenizer == "characters":
         return [list("".join(text.split())) for text in texts]
-    return list(map(_splitter(tokenizer), texts))
+    return _splitter(tokenizer)(texts)
 
 
 @functools.cache
-def _splitter(tokenizer: Tokenizer) -> Callable[[str], list[str]]:
-    """Each call of RE2 costs microseconds, so this spares those that could change nothing."""
+def _splitter(tokenizer: Tokenizer) -> Callable[[Sequence[str]], list[list[str]]]:
+    """Each call of RE2 costs microseconds, so texts share calls, and plain words need none."""
     rules = rules_of(tokenizer)
-    steps = rules.cleaning, rules.before, {rules.token: r" \g<0> "}, rules.after, rules.conventions
-    clean, before, cut, after, conventions = map(_rewriter, steps)
-    cached_cut, marks = functools.lru_cache(_CACHED_WORDS)(cut), _translation(rules.marks)
+    find_tokens, marks = _compiled(rules.token).findall, _translation(rules.marks)
 
-    def split_one(string: str) -> list[str]:
-        if not (string.isascii() and string.isprintable()):
-            string = clean(string.encode()).decode()
-            string = unicodedata.normalize("NFC", string) if rules.normalises else string
-        if rules.only_if_raw and not _is_raw(string.encode()):
-            return string.split()
-        words = [
-            w if w.isalnum() else cached_cut(w + b" ") if len(w) < _CACHED_BYTES else cut(w + b" ")
-            for w in before(string.encode()).split()
-        ]
-        string = after(b" ".join(words)).decode()
-        string = string if string.isascii() else string.translate(marks)
-        return conventions(string.encode()).decode().split()
+    def cleaned(text: str) -> str:
+        if text.isascii() and text.isprintable():
+            return text
+        text = _rewritten(text.encode(), rules.cleaning).decode()
+        return unicodedata.normalize("NFC", text) if rules.normalises else text
 
-    return split_one
+    def cut(word: bytes) -> bytes:
+        if plain := _WORD_AND_MARK.fullmatch(word):
+            return b" %s  %s " % plain.groups()
+        return b" %s " % b"  ".join(find_tokens(word + b" "))
+
+    cached_cut = functools.lru_cache(_CACHED_WORDS)(cut)
+
+    def cut_words(line: bytes) -> bytes:
+        return b" ".join(
+            [
+                w if w.isalnum() else cached_cut(w) if len(w) < _CACHED_BYTES else cut(w)
+                for w in line.split()
+            ]
+        )
+
+    def split_texts(texts: Sequence[str]) -> list[list[str]]:
+        texts = list(map(cleaned, texts))  # They have no line breaks now.
+        raw = [k for k, text in enumerate(texts) if not rules.only_if_raw or _is_raw(text.encode())]
+        lines = _rewritten("\n".join(texts[k] for k in raw).encode(), rules.before).split(b"\n")
+        lines = _rewritten(b"\n".join(map(cut_words, lines)), rules.after).split(b"\n")
+        for k, line in zip(raw, lines, strict=False):
+            line = line if line.isascii() else line.decode().translate(marks).encode()
+            texts[k] = _rewritten(line, rules.conventions).decode()
+        return [text.split() for text in texts]
+
+    return split_texts
 
 
 def _translation(marks: Mapping[str, str]) -> dict[int, str]:
@@ -97,16 +114,13 @@ def _is_raw(text: bytes) -> bool:
 
 @functools.cache
 def _compiled(pattern: str) -> Any:
-    return re2.compile(pattern.encode())
+    return re2.compile(f"(?m){pattern}".encode())
 
 
-def _rewriter(rewrites: Rewrites) -> Callable[[bytes], bytes]:
-    def rewrite(text: bytes) -> bytes:
-        for pattern, replacement in rewrites.items():
-            text = _compiled(pattern).sub(replacement.encode(), text)
-        return text
-
-    return rewrite
+def _rewritten(text: bytes, rewrites: Rewrites) -> bytes:
+    for pattern, replacement in rewrites.items():
+        text = _compiled(pattern).sub(replacement.encode(), text)
+    return text
 
 
 def locate(text: str, tokens: Sequence[str]) -> list[Token]:
