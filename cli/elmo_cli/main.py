@@ -9,29 +9,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from elmo_cli import (
-    convert,
-    embed,
-    export,
-    info,
-    neighbours,
-    ngram,
-    pipeline,
-    probe,
-    reproduce,
-    score,
-    serve,
-    task,
-    train,
-    vectors,
-)
 from elmo_cli.devices import set_up_devices
 from elmo_cli.flags import Flags, Parser
 from elmo_cli.unused import check_all_have_an_effect
 from elmo_tf.errors import ElmoError
 
-COMMANDS = embed, pipeline, score, info, convert, train, export, serve
-COMMANDS_OF_THE_PAPER = task, vectors, ngram, neighbours, probe, reproduce
+# Each is a module of this package.
+COMMANDS = "embed", "pipeline", "score", "info", "convert", "train", "export", "serve"
+COMMANDS_OF_THE_PAPER = "task", "vectors", "ngram", "neighbours", "probe", "reproduce"
 PAPER_EXTRA = "gensim", "jinja2", "matplotlib", "nltk", "scipy", "seqscore", "sklearn"
 
 
@@ -39,8 +24,8 @@ def build_parser() -> Parser:
     parser = Parser(prog="elmo-tf", description="ELMo: deep contextualized word representations.")
     parser.add_argument("--version", action="version", version=f"elmo-tf {_version()}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (*COMMANDS, *COMMANDS_OF_THE_PAPER):
-        name = command.__name__.rpartition(".")[2]
+    for name in (*COMMANDS, *COMMANDS_OF_THE_PAPER):
+        command = importlib.import_module(f"elmo_cli.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_flags(subparser)
         subparser.set_defaults(run=command.run, command=name)

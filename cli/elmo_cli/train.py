@@ -74,8 +74,8 @@ def add_flags(parser: Parser) -> None:
 def run(flags: Flags) -> None:
     from elmo_tf.errors import InputError
     from elmo_tf.files.paths import local_path
+    from elmo_training.job import Job
     from elmo_training.launch import train
-    from elmo_training.plan import Job
 
     matches = sorted(glob.glob(flags.train_prefix)) if flags.train_prefix else []
     if flags.train_prefix and not matches:
@@ -88,18 +88,7 @@ def run(flags: Flags) -> None:
     overrides = {name: v for name, v in values_of(flags, *options).items() if v is not None}
     if flags.tokenizer:
         overrides["elmo_tf.tokenizer"] = flags.tokenizer
-    job = Job(
-        files,
-        local_path(flags.output),
-        flags.config,
-        overrides,
-        flags.parent,
-        flags.vocab_file,
-        flags.dev,
-        read_options(flags),
-        flags.checkpoint_seconds,
-        flags.max_minutes,
-        flags.split_sentences,
-        flags.language,
-    )
-    train(job, flags.devices)
+    names = "config", "parent", "vocab_file", "checkpoint_seconds", "max_minutes"
+    given = values_of(flags, *names, "split_sentences", "language") | {"dev_file": flags.dev}
+    output, reading = local_path(flags.output), read_options(flags)
+    train(Job(files, output, overrides=overrides, reading=reading, **given), flags.devices)

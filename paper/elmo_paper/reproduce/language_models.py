@@ -17,7 +17,7 @@ from elmo_tf.loaders.handles import open_model
 from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.scoring import total_score
 from elmo_training import launch
-from elmo_training.plan import Job
+from elmo_training.job import Job
 
 ROUNDS = 5
 

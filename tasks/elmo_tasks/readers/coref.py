@@ -6,15 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from elmo_tasks.examples import Document, TokenSpan
+from elmo_tasks.readers.labelled import at_least_one
 from elmo_tf.errors import InputError
-from elmo_tf.files.lines import FilePath, display_name
-from elmo_tf.readers.conll.conll2012 import (
-    WordRows,
-    documents_of,
-    is_conll2012,
-    read_documents,
-    words,
-)
+from elmo_tf.files.lines import FilePath
+from elmo_tf.readers.conll import conll2012
+from elmo_tf.readers.conll.conll2012 import WordRows, read_documents, words
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import is_plain_text, records_of
 from elmo_tf.readers.source import Line, Place, Source, check_length, tokenize
@@ -30,19 +26,16 @@ def read(path: FilePath, options: ReadOptions) -> list[Document]:
         Document(name, [words(sentence) for sentence in sentences], _clusters(sentences))
         for name, sentences in read_documents(path, options)
     ]
-    if not any(document.clusters for document in documents):
-        raise InputError(
-            f"{display_name(path)} holds no labelled examples. In CoNLL-2012 the last column "
-            "marks mentions, such as (7)."
-        )
+    hint = "In CoNLL-2012 the last column marks mentions, such as (7)."
+    at_least_one((document for document in documents if document.clusters), path, hint)
     return documents
 
 
 def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Document]]:
     """A document is a run of lines between blank ones, or a table's cell."""
     source = Source(path, options)
-    if source.format in ("auto", "conll") and is_conll2012(source):
-        for name, sentences in documents_of(source):
+    if source.format in ("auto", "conll") and conll2012.is_conll2012(source):
+        for name, sentences in conll2012.documents_of(source):
             yield name, Document(name, [words(sentence) for sentence in sentences])
     elif is_plain_text(source):
         runs = itertools.groupby(source.lines, lambda line: bool(line.text.strip()))

@@ -11,10 +11,10 @@ from elmo_tf.readers.source import Place
 Example = TypeVar("Example")
 
 
-def at_least_one(examples: Iterable[Example], path: FilePath) -> list[Example]:
+def at_least_one(examples: Iterable[Example], path: FilePath, hint: str = "") -> list[Example]:
     if found := list(examples):
         return found
-    raise InputError(f"{display_name(path)} holds no labelled examples.")
+    raise InputError(f"{display_name(path)} holds no labelled examples. {hint}".strip())
 
 
 def check_spellings(labels: Iterable[tuple[Place, str]]) -> None:

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 
 from elmo_tasks.examples import Propositions
+from elmo_tasks.readers.labelled import at_least_one
 from elmo_tf.errors import ElmoWarning, InputError
-from elmo_tf.files.lines import FilePath, display_name
+from elmo_tf.files.lines import FilePath
 from elmo_tf.readers.conll.conll2012 import WordRows, read_documents, words
 from elmo_tf.readers.json_values import checked
 from elmo_tf.readers.read_options import ReadOptions
@@ -22,11 +23,8 @@ _BRACKETS = re.compile(r"((?:\([^()*]+)*+)\*(\)*)")
 def read(path: FilePath, options: ReadOptions) -> list[Propositions]:
     sentences = (sentence for _, part in read_documents(path, options) for sentence in part)
     examples = [Propositions(words(sentence), _roles(sentence)) for sentence in sentences]
-    if not any(example.roles for example in examples):
-        raise InputError(
-            f"{display_name(path)} holds no labelled examples. In CoNLL-2012 each predicate has "
-            "a column, from the twelfth to the last but one."
-        )
+    hint = "In CoNLL-2012 each predicate has a column, from the twelfth to the last but one."
+    at_least_one((example for example in examples if example.roles), path, hint)
     return examples
 
 
