@@ -100,7 +100,7 @@ def open_embedder(
 
 
 def _copy_or_borrow(layer: object) -> Model:
-    from elmo_tf.loaders.keras_layer import copy_or_borrow  # It imports TensorFlow.
+    from elmo_tf.loaders.keras_weights import copy_or_borrow  # It imports TensorFlow.
 
     return copy_or_borrow(layer)
 

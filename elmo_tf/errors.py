@@ -1,7 +1,10 @@
 """The errors that a user can cause and mend, and the checks of arguments that raise them."""
 
+import contextlib
+import errno
 import numbers
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 
@@ -19,6 +22,24 @@ class InputError(ElmoError, ValueError):
 
 class ElmoWarning(UserWarning):
     """The result is defined, but probably not what was wanted."""
+
+
+@contextlib.contextmanager
+def damage_refused(source: object, kind: str, *faults: type[Exception]) -> Iterator[None]:
+    """Explains a failure to read a stored file. `faults` are what its parser raises at damage."""
+    try:
+        yield
+    except ElmoError:
+        raise
+    except (OSError, *faults) as error:
+        # A damaged offset gives EINVAL.
+        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
+            verb = "unpack" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "read"
+            raise ModelError(f"Cannot {verb} {source}: {os.strerror(error.errno)}.") from None
+        raise ModelError(
+            f"{source} is not a whole {kind}: it may be cut short or damaged, or a web page. "
+            f"Fetch it again. ({str(error).partition(chr(10))[0]:.160})"
+        ) from None
 
 
 def refuse_unused(arguments: Mapping[str, object], circumstance: str) -> None:

@@ -13,7 +13,8 @@ from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_tf.loaders.model_folder import find_vocabulary
-from elmo_tf.spec.arrays import SOFTMAX, softmax_names
+from elmo_tf.scoring import softmax_of
+from elmo_tf.spec.arrays import SOFTMAX
 from elmo_tf.text.sentence_encoder import mean_over_tokens
 from elmo_tf.text.token_lists import token_lists
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
@@ -111,9 +112,8 @@ class _LanguageModel:
                 f"full=True needs a softmax and its vocab.txt, and {directory} lacks one. Name a "
                 "bilm-tf checkpoint or a model trained with elmo-tf, or leave out full."
             )
-        self._bilm, self._vocabulary = build_bilm(model), model.vocabulary
-        names = softmax_names(model.architecture)
-        self._softmaxes = [[model.arrays[name] for name in names[k]] for k in (0, -1)]
+        softmaxes, self._vocabulary = softmax_of(model)
+        self._bilm, self._softmaxes = build_bilm(model), (softmaxes[0], softmaxes[-1])
 
     def guess(self, tokens: list[str], count: int, nodelimiters: bool) -> list[dict[str, Any]]:
         words = self._vocabulary.words

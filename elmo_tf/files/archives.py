@@ -1,7 +1,6 @@
 """Zip and tar archives: refused if damaged, and unpacked within limits and within their folder."""
 
 import contextlib
-import gzip
 import lzma
 import shutil
 import stat
@@ -12,17 +11,14 @@ from collections.abc import Generator, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple, Self
 
-from elmo_tf.errors import ElmoError, ModelError
+from elmo_tf.errors import ModelError, damage_refused
 
 MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_MEMBERS = 10_000
 
 _CHUNK_BYTES = 2**20
 _ZIP_ENTRY = b"PK\x01\x02"  # Begins each entry in a zip's list of files.
-DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
-    *(EOFError, ValueError),
-)
+DAMAGE = zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError
 
 
 class Member(NamedTuple):
@@ -84,21 +80,8 @@ def read_to_end(file: IO[bytes]) -> None:
         pass
 
 
-@contextlib.contextmanager
-def refusing_damage(source: object) -> Iterator[None]:
-    try:
-        yield
-    except ElmoError:
-        raise
-    except DAMAGE:
-        raise ModelError(
-            f"{source} is not a whole zip or tar archive: it may be cut short or damaged, or a web "
-            "page. Check the address and fetch it again."
-        ) from None
-    except (OSError, RuntimeError) as error:
-        raise ModelError(
-            f"Cannot unpack {source}: {error}. If it is damaged, fetch it again."
-        ) from None
+def refusing_damage(source: object) -> contextlib.AbstractContextManager[None]:
+    return damage_refused(source, "zip or tar archive", *DAMAGE, RuntimeError)
 
 
 def members(archive: Path, source: object) -> Generator[Member, None, None]:

@@ -9,28 +9,19 @@ from typing import Any
 import h5py
 import numpy as np
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import ModelError, damage_refused
 
 
 @contextlib.contextmanager
 def open_datasets(path: Path, source: object) -> Iterator[dict[str, h5py.Dataset]]:
     """Yields the file's numeric datasets by their full names."""
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            links: dict[str, Any] = {}
-            file.visititems_links(links.__setitem__)
-            yield {
-                name: file[name]
-                for name, link in links.items()
-                if _is_numeric_dataset(file, name, link, source)
-            }
-    except FileNotFoundError:
-        raise ModelError(f"Cannot read {source}: there is no such file.") from None
-    except (OSError, RuntimeError, KeyError) as error:
-        raise ModelError(
-            f"{source} is not a whole HDF5 file of weights: it may be cut short, or a web page "
-            f"saved under that name. Fetch it again. ({str(error).splitlines()[0][:160]})"
-        ) from None
+    with (
+        damage_refused(source, "HDF5 file of weights", RuntimeError, KeyError),
+        h5py.File(path, "r", locking=False) as file,
+    ):
+        links: dict[str, Any] = {}
+        file.visititems_links(links.__setitem__)
+        yield {n: file[n] for n in links if _is_numeric_dataset(file, n, links[n], source)}
 
 
 def _is_numeric_dataset(file: h5py.File, name: str, link: Any, source: object) -> bool:

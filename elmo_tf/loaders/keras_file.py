@@ -37,14 +37,14 @@ def read_keras_file(path: Path, source: object) -> Any:
 
 
 def open_elmo_layer(handle: Handle, source: object = None) -> Any:
-    from elmo_tf.loaders.keras_layer import only_elmo_layer
+    from elmo_tf.loaders.keras_weights import only_elmo_layer
 
     source = source or handle
     return only_elmo_layer(read_keras_file(Path(handle).expanduser(), source), source)
 
 
 def _read(path: Path, source: object, wanted: Wanted) -> StoredModel:
-    from elmo_tf.loaders.keras_layer import stored_model_of
+    from elmo_tf.loaders.keras_weights import stored_model_of
 
     return stored_model_of(open_elmo_layer(path, source))
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from xopen import xopen
 
-from elmo_tf.errors import InputError, ModelError, check_count
+from elmo_tf.errors import InputError, ModelError, check_count, damage_refused
 from elmo_tf.files.archives import is_archive, members, open_member, read_to_end, refusing_damage
 from elmo_tf.files.lines import read_lines
 from elmo_tf.files.paths import Handle
@@ -142,7 +142,9 @@ def _vector_lines(path: Handle, encoding: str, to_end: bool) -> Iterator[tuple[i
     archive, inner = _split(Path(expanded))
     if archive is None:
         if not to_end and expanded.lower().endswith((".gz", ".bz2", ".xz")):
-            _check_compressed(expanded)
+            faults = damage_refused(path, "compressed file", Exception)  # Each codec has its own.
+            with faults, xopen(expanded, "rb", threads=0) as file:
+                read_to_end(file)
         yield from read_lines(expanded, encoding, _REMEDY)
         return
     names = _names(archive)
@@ -155,15 +157,6 @@ def _vector_lines(path: Handle, encoding: str, to_end: bool) -> Iterator[tuple[i
             read_to_end(file)
     with open_member(archive, chosen[0]) as file:
         yield from read_lines(archive / chosen[0], encoding, _REMEDY, opened=file)
-
-
-def _check_compressed(path: str) -> None:
-    try:
-        with xopen(path, "rb", threads=0) as file:
-            read_to_end(file)
-    except Exception as error:  # Each decompressor that xopen may choose has its own class.
-        reason = getattr(error, "strerror", None) or error
-        raise ModelError(f"Cannot read {path}: {reason}. Fetch it again.") from None
 
 
 def _split(path: Path) -> tuple[Path | None, str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.paths import local_path
-from elmo_tf.loaders.model_files import is_part_of_model
+from elmo_tf.loaders.formats import is_part_of_model
 
 MAX_FIRST_LINE_BYTES = 2**24
 

@@ -117,7 +117,7 @@ def _export_onnx(model: Any, path: Path, precision: str, mix: int) -> Path:
     if precision not in ENGINES["onnx"]:
         raise InputError(f"An ONNX file is float32 or int8, not {precision!r}.")
     if (whole := _keras_model(model)) is not None:
-        from elmo_tf.loaders.keras_layer import only_elmo_layer
+        from elmo_tf.loaders.keras_weights import only_elmo_layer
 
         model = only_elmo_layer(whole, "The model")
         if len(whole.weights) > len(model.weights):
@@ -171,7 +171,7 @@ def _stored_model(model: Any, mix: int) -> tuple[StoredModel, float]:
     if not mixes:
         return open_model(model), 0.0
     from elmo_serving.signatures import check_rows_are_independent
-    from elmo_tf.loaders.keras_layer import stored_model_of
+    from elmo_tf.loaders.keras_weights import stored_model_of
 
     check_rows_are_independent(mixes[mix])
     return stored_model_of(model, mix), mixes[mix].l2

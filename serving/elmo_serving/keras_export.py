@@ -14,7 +14,7 @@ from elmo_serving.manifests import KerasManifest
 from elmo_serving.publishing import new_version, write_warmup
 from elmo_serving.signatures import check_rows_are_independent
 from elmo_tf.errors import ElmoWarning, ModelError
-from elmo_tf.loaders.keras_layer import elmo_layers, layers_within
+from elmo_tf.loaders.keras_weights import elmo_layers, layers_within
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.tokenizers import Tokenizer
 

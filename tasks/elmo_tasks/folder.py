@@ -11,8 +11,8 @@ from elmo_tf.errors import ModelError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import open_datasets, write_datasets
 from elmo_tf.files.json_files import check_version, read_json, write_json
+from elmo_tf.loaders.formats import TASK_FILES
 from elmo_tf.loaders.handles import open_model
-from elmo_tf.loaders.model_files import TASK_FILES
 from elmo_tf.outputs.model_folder import write_model_folder
 from elmo_tf.spec.architecture import validated
 from elmo_tf.spec.stored_model import StoredModel

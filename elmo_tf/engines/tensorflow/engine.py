@@ -17,8 +17,14 @@ from elmo_tf.kernels.encoders import encode
 from elmo_tf.kernels.schedule import ROW_COUNTS, Schedule, rounded_up
 from elmo_tf.layers.stack import require_state
 from elmo_tf.layers.token_encoder import token_ids
-from elmo_tf.loaders.keras_layer import BorrowedLayer, stored_model_of
-from elmo_tf.loaders.keras_weights import Slot, arrays_of, build_bilm, named_variables
+from elmo_tf.loaders.keras_weights import (
+    BorrowedLayer,
+    Slot,
+    arrays_of,
+    build_bilm,
+    named_variables,
+    stored_model_of,
+)
 from elmo_tf.scoring import Softmax
 from elmo_tf.spec.architecture import START_STATE
 from elmo_tf.spec.stored_model import Model, StoredModel

@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import ModelError, damage_refused
 from elmo_tf.files.archives import DAMAGE, open_zip
 
 MAX_PICKLE_BYTES = 1_000_000  # Names and shapes only. A published model's take 3,000.
@@ -69,19 +69,8 @@ def open_tensors(path: Path, source: object) -> Iterator[dict[str, Tensor]]:
         yield {name: Tensor(v.shape, functools.partial(numbers, v)) for name, v in views.items()}
 
 
-@contextlib.contextmanager
-def _refusing_damage(source: object) -> Iterator[None]:
-    try:
-        yield
-    except ModelError:
-        raise
-    except OSError as error:
-        raise ModelError(f"Cannot read {source}: {error.strerror or error}.") from None
-    except (*DAMAGE, *_BAD_PICKLE, OverflowError) as error:
-        raise ModelError(
-            f"{source} is not a whole PyTorch file of weights: it may be cut short or damaged. "
-            f"Fetch it again. ({str(error).partition(chr(10))[0]:.120})"
-        ) from None
+def _refusing_damage(source: object) -> contextlib.AbstractContextManager[None]:
+    return damage_refused(source, "PyTorch file of weights", *DAMAGE, *_BAD_PICKLE, OverflowError)
 
 
 _Layout = tuple[dict[str, _View], Callable[[str], bytes]]

@@ -81,7 +81,7 @@ def test_another_formats_json_is_not_taken_for_options():
 
 def test_knowing_the_formats_imports_no_tensorflow():
     code = (
-        "import sys; from elmo_tf.loaders import formats, handles, model_files; "
+        "import sys; from elmo_tf.loaders import formats, handles; "
         "assert formats.all_formats() and not {'tensorflow', 'keras'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -63,7 +63,7 @@ def test_info_and_convert(cli, tmp_path):
 
 
 def test_files_saved_from_a_gpu_on_python_2(folder):
-    for file in manylangs.MARKS:
+    for file in manylangs.FORMAT.marks:
         dialect = Dialect("cuda:0", python_2=True)
         (folder / file).write_bytes(saved(tensors_of(MODEL / file), dialect))
     assert_is_the_model(folder)
@@ -170,7 +170,7 @@ def test_a_bad_download_is_one_line_and_leaves_nothing(folder, web, cache, file,
 def test_a_converted_model_keeps_its_dictionaries_in_its_weights(cli, tmp_path):
     cli("convert", MODEL, copy := tmp_path / "copy")
     options, arrays = read_json(copy / "options.json"), read_arrays(copy / "weights.hdf5")
-    assert options["elmo_tf"]["format_version"] == 3
+    assert options["elmo_tf"]["format_version"] == 4
     model = open_model(options=copy / "options.json", weights=copy / "weights.hdf5")
     assert model.encoder_data == open_model(MODEL).encoder_data
     other = open_model(DATA / "manylangs/characters-only/model").encoder_data.to_json()
