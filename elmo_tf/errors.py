@@ -27,11 +27,12 @@ class ElmoWarning(UserWarning):
 @contextlib.contextmanager
 def damage_refused(source: object, kind: str, *faults: type[Exception]) -> Iterator[None]:
     """Explains a failure to read a stored file. `faults` are what its parser raises at damage."""
+    faults = OSError, *faults
     try:
         yield
     except ElmoError:
         raise
-    except (OSError, *faults) as error:
+    except faults as error:
         # A damaged offset gives EINVAL.
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
             verb = "unpack" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "read"

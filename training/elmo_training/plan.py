@@ -11,6 +11,7 @@ from typing import Any
 
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
+from elmo_tf.loaders.formats import refuse_other_options
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.readers.formats import format_of
 from elmo_tf.spec.architecture import Architecture, StackOptions, validated
@@ -139,6 +140,7 @@ def _configured(
         overrides.setdefault("max_steps", None)  # A config's would overrule the flag.
     options = overridden(parent.options if parent else read_config(job.config or "mini"), overrides)
     source = f"The config {job.config or 'mini'}, with the flags given,"
+    refuse_other_options(options, source)
     architecture, tokenizer = parse_options(options, source)
     if saved and tokenizer == "auto" and "elmo_tf.tokenizer" not in overrides:
         tokenizer = saved.settings["fixed"]["tokenizer"]
