@@ -11,7 +11,7 @@ from tests.support import ROOT
 PYTEST = "-m", "pytest", "--quiet"
 STEPS = {
     "parity": [*PYTEST, "tests/elmo_tf/test_parity.py", "tests/gpu/test_embedding.py"],
-    "keras": [*PYTEST, "tests/test_docs.py", "-k", "keras or serving.md or gpus.md"],
+    "keras": [*PYTEST, "tests/test_docs.py", "-k", "keras or serving.md or speed.md"],
     "training": [
         *PYTEST,
         "tests/training/test_step.py::test_three_steps_are_those_of_numpy[1]",
@@ -47,7 +47,7 @@ def hardware():
     if not gpus:
         sys.exit(
             "TensorFlow sees no GPU, so nothing was tested. Check that nvidia-smi lists one, and "
-            "that tensorflow[and-cuda] is installed: see docs/gpus.md."
+            "that tensorflow[and-cuda] is installed: see docs/speed.md."
         )
     names = [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus]
     return f"TensorFlow {tf.__version__} on {', '.join(map(str, names))}"

@@ -98,7 +98,7 @@ def test_export_names_the_longest_row_that_fits_and_the_examples_use_it(cli, tmp
     per_token, per_row = 4 * (512 + 3 * 1024), 4 * 1024
     assert 128 * (1169 * per_token + per_row) < 2**31 <= 128 * (1170 * per_token + per_row)
 
-    gib = tf_serving.BATCH_THREADS * 4 * 2 + 2  # The arithmetic of docs/tf-serving.md.
+    gib = tf_serving.BATCH_THREADS * 4 * 2 + 2  # The arithmetic of docs/serving.md.
     for name, size in [("compose.yaml", f"mem_limit: {gib}g"), ("kubernetes.yaml", f"{gib}Gi}}")]:
         text = (SERVING / name).read_text()
         assert "--model original --max-tokens 1169" in text
