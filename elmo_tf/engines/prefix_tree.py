@@ -23,7 +23,7 @@ class PrefixTree(NamedTuple, Generic[Array]):
 
 
 def prefix_tree(sentences: list[list[int]], share_prefixes: bool) -> PrefixTree[np.ndarray]:
-    """Schedules sentences of word numbers. None may be empty.
+    """Takes sentences of word numbers. None may be empty.
 
     With `share_prefixes` all start from row 0 of the state, and no final state is wanted. Without,
     each starts from a row of its own.
