@@ -7,15 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from elmo_paper.analysis import AnyEncoder, normalised, open_encoder
-from elmo_paper.analysis.sense_data import (
-    Instance,
-    Lemma,
-    SenseTagged,
-    lemma_of,
-    read_first_senses,
-    read_sense_tagged,
-)
+from elmo_paper.analysis import AnyEncoder, normalised, open_encoder, sense_data
+from elmo_paper.analysis.sense_data import Instance, Lemma, SenseTagged, lemma_of
 from elmo_tf.errors import InputError
 from elmo_tf.files.paths import Handle
 from elmo_tf.text.sentence_encoder import SentenceEncoder
@@ -31,13 +24,13 @@ def probe_senses(
     An instance takes the nearest of its lemma's senses in the training text. If that text lacks
     the lemma, it falls back to WordNet's first sense.
     """
-    first_senses = read_first_senses(wordnet)
-    encoder, sentences = open_encoder(model), list(read_sense_tagged(test))
+    first_senses = sense_data.read_first_senses(wordnet)
+    encoder, sentences = open_encoder(model), list(sense_data.read_sense_tagged(test))
     instances = [instance for sentence in sentences for instance in sentence.instances]
     if not instances:
         raise InputError(f"{test} has no <instance> inside a <sentence>.")
     lemmas = {instance.lemma for instance in instances}
-    sums, train_instances = _sense_sums(encoder, read_sense_tagged(train), lemmas)
+    sums, train_instances = _sense_sums(encoder, sense_data.read_sense_tagged(train), lemmas)
     if not sums:
         raise InputError(f"{train} tags none of the lemmas of {test}.")
     answers = [
