@@ -32,7 +32,7 @@ from elmo_tf.loaders.word_vectors import WordVectors
 from elmo_tf.spec.stored_model import StoredModel
 
 # Files of vectors begin with the most frequent. Rarer ones are kept if the task's files have them.
-COMMON_PRETRAINED_WORDS = 200_000
+COMMON_WORDS = 200_000
 CLIP_NORM = 5.0
 WARMUP_SHARE = 0.05
 LENGTH_NOISE = 0.1  # Batches hold similar lengths, but not the same examples in each epoch.
@@ -54,7 +54,9 @@ def untrained(
     matrix = np.zeros((0, 0), np.float32)
     if vectors:
         tokens = {token for one in train + dev for row in kind.rows(one) for token in row}
-        words, matrix = _pretrained(vectors, tokens | {token.lower() for token in tokens})
+        tokens |= {token.lower() for token in tokens}
+        kept = [n for n, w in enumerate(vectors.words) if n < COMMON_WORDS or w in tokens]
+        words, matrix = [vectors.words[number] for number in kept], vectors.matrix[kept]
     lexicon = Lexicon(
         labels=labels,
         learned_words=repeated_words(rows),
@@ -68,11 +70,6 @@ def untrained(
     if words:
         model.encoder.pretrained.assign(np.pad(matrix, [(1, 0), (0, 0)]))
     return model, embedder
-
-
-def _pretrained(vectors: WordVectors, needed: set[str]) -> tuple[list[str], np.ndarray]:
-    kept = [n for n, w in enumerate(vectors.words) if n < COMMON_PRETRAINED_WORDS or w in needed]
-    return [vectors.words[number] for number in kept], vectors.matrix[kept]
 
 
 def featurizers(

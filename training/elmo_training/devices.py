@@ -33,8 +33,12 @@ def choose_devices(count: int | None = None) -> Devices:
         tf.config.threading.set_intra_op_parallelism_threads(1)
 
     if os.environ.get("TF_CONFIG"):
+        # Left to choose, TensorFlow sends the GPUs' gradients through their hosts and gRPC.
+        ways = tf.distribute.experimental.CommunicationImplementation
+        way = ways.NCCL if gpus else ways.AUTO
+        options = tf.distribute.experimental.CommunicationOptions(implementation=way)
         try:
-            strategy = tf.distribute.MultiWorkerMirroredStrategy(None, _communication(bool(gpus)))
+            strategy = tf.distribute.MultiWorkerMirroredStrategy(None, options)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"TF_CONFIG does not describe a cluster and a task: {error}") from None
         return Devices(strategy, strategy.extended.should_checkpoint)
@@ -47,11 +51,3 @@ def choose_devices(count: int | None = None) -> Devices:
     if len(devices) > 1:
         return Devices(tf.distribute.MirroredStrategy([device.name for device in devices]), True)
     return Devices(tf.distribute.get_strategy(), True)
-
-
-def _communication(has_gpus: bool) -> tf.distribute.experimental.CommunicationOptions:
-    """Left to choose, TensorFlow sends the GPUs' gradients through their hosts and gRPC."""
-    ways = tf.distribute.experimental.CommunicationImplementation
-    return tf.distribute.experimental.CommunicationOptions(
-        implementation=ways.NCCL if has_gpus else ways.AUTO
-    )
