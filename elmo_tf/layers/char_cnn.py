@@ -72,7 +72,9 @@ class CharCNN(CharacterEncoder):
         features = []
         for kernel, bias in zip(self.kernels, self.biases, strict=True):
             responses = tf.nn.conv1d(characters, read_as(kernel, dtype), 1, "VALID")
-            features.append(tf.reduce_max(responses, axis=1) + read_as(bias, dtype))  # [N, count]
+            # [N, count]. With no words, oneDNN's convolution returns the shape of its input.
+            strongest = tf.reshape(tf.reduce_max(responses, axis=1), [-1, bias.shape[0]])
+            features.append(strongest + read_as(bias, dtype))
         x = ACTIVATIONS[self.activation](tf.concat(features, axis=1))
         return self.unflatten_words(highways_and_projection(self, x), character_ids)
 
