@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, each of the tests' processes takes seconds longer to import TensorFlow.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-gpu lint wheel peers
+.PHONY: demo test test-fast test-gpu lint wheel peers
 
 demo: $(BIN)/elmo-tf
 	@$(BIN)/elmo-tf embed examples/bank.txt build/bank.hdf5 --top
@@ -11,6 +11,10 @@ demo: $(BIN)/elmo-tf
 
 test: .venv/dev-installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# Skips each test that builds a biLM, a graph or a process of its own.
+test-fast: .venv/dev-installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --fast -rfE
 
 test-gpu: .venv/dev-installed
 	@$(BIN)/python -m tests.gpu

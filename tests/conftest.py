@@ -3,9 +3,11 @@ import functools
 import gc
 import http.server
 import os
+import subprocess
 import threading
 import types
 import warnings
+from multiprocessing.process import BaseProcess
 
 import hypothesis
 import keras
@@ -30,9 +32,39 @@ tf.config.set_logical_device_configuration(
 tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="skip tests that build what is slow")
+
+
 def pytest_collection_finish():
     """Each full collection would walk the million objects that the imports made."""
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def only_what_is_fast(request):
+    """With --fast, a test is skipped once it begins a biLM, a graph or a process of its own.
+
+    Those take nearly all of the suite's time. Fixtures that tests share are built before this one.
+    """
+    is_fast = request.config.getoption("fast")
+    if is_fast and request.node.get_closest_marker("slow"):
+        pytest.skip("It is marked as slow. `make test` runs it.")
+
+    def skipping(start):
+        @functools.wraps(start)
+        def guarded(*arguments, **keywords):
+            if threading.current_thread() is threading.main_thread():
+                pytest.skip("It builds what is slow. `make test` runs it.")
+            start(*arguments, **keywords)
+
+        return guarded
+
+    with pytest.MonkeyPatch.context() as patch:
+        if is_fast:
+            for slow in elmo_tf.BiLM, tf.Graph, subprocess.Popen, BaseProcess:
+                patch.setattr(slow, "__init__", skipping(slow.__init__))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +96,9 @@ def keras_as_on_a_gpu(monkeypatch):
 
 @pytest.fixture(scope="session")
 def standard():
-    return elmo_tf.load(STANDARD)
+    elmo = elmo_tf.load(STANDARD)
+    elmo.embed(["a"])  # Traces its graphs.
+    return elmo
 
 
 @pytest.fixture(scope="session")
