@@ -12,8 +12,9 @@ import pytest
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tf.integrations.keras_names import LAYERS
+from elmo_tf.integrations.keras_names import registered_classes
 from elmo_tf.layers.token_mask import TokenMask
+from elmo_tf.spec.architecture import Part
 from tests.support import DATA, ROOT, STANDARD, assert_close, run_python
 
 RELEASED = DATA / "released"
@@ -43,7 +44,7 @@ MISTAKES = {
     "embed binary out.npz": "not utf-8",
     "embed text out.npz --layer 9": "layer",
     "embed none out.npz --server 127.0.0.1:0": "Cannot read none",
-    "embed text out.npz --server 127.0.0.1:0 --stateful": "the server's to choose",
+    "embed text out.npz --server 127.0.0.1:0 --stateful": "no effect with --server",
     "embed none out.npz --model HUB": "Cannot read none",
     "score none --model HUB": "Cannot read none",
     "export text --model HUB": "Cannot export to text: Not a directory",
@@ -192,8 +193,8 @@ def test_the_table_of_keras_names_lists_the_registered_classes():
         for name, cls in keras.saving.get_custom_objects().items()
         if name.startswith("elmo_tf>") and not cls.__module__.startswith("tests.")
     }
+    listed = {name: pkgutil.resolve_name(path) for name, path in registered_classes().items()}
     assert registered == {
-        f"elmo_tf>{name}": pkgutil.resolve_name(f"{module}:{name}")
-        for module, names in LAYERS.items()
-        for name in names
+        f"elmo_tf>{name}": found.layer_class() if issubclass(found, Part) else found
+        for name, found in listed.items()
     }

@@ -24,9 +24,8 @@ def test_tensorflow_text_is_required_only_where_it_exists():
     assert [marker.evaluate({"sys_platform": name}) for name in platforms] == [True, True, False]
 
 
-def test_without_it_the_message_gives_advice_that_works(tmp_path):
+def test_without_it_raw_text_is_still_split(tmp_path):
     files = ROOT / "examples" / "bank.txt", tmp_path / "out.npz"
     printed = run_python(WITHOUT, "embed", *files, "--model", STANDARD, "--tokenizer")
-    refusal, written, statuses = printed.splitlines()
-    assert "no build for Windows" in refusal and "'whitespace'" in refusal
-    assert (written[:17], statuses) == ("Wrote 4 sentences", "1 0")
+    *written, statuses = printed.splitlines()
+    assert ([line[:17] for line in written], statuses) == (["Wrote 4 sentences"] * 2, "0 0")

@@ -18,13 +18,22 @@ from elmo_serving import Client
 from elmo_serving.server import Server
 from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
-from elmo_tasks.folder import read_task
-from elmo_tf.compat.pickles import MOVED
+from elmo_tasks.folder import StoredTask
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded, run_python
 
 RELEASED = DATA / "released"
 SENTENCES, MIXES = recorded(STANDARD, "mix")
 RAW = ["Mr. Lee doesn’t go."]
+PICKLED_CLASSES = {  # By the modules that pickles of 0.1 name.
+    "language_model": ["Score", "Substitute"],
+    "engine.softmax": ["Score", "Substitute"],
+    "tokenizers": ["Token"],
+    "layers.char_lstm": ["CharLSTM"],
+    "layers.character_ids": ["CharacterIds"],
+    "layers.encoder_pair": ["EncoderPair"],
+    "layers.transformer_stack": ["TransformerStack"],
+    "layers.word_table": ["WordTable"],
+}
 
 
 def test_model_folder_1():
@@ -43,7 +52,7 @@ def test_pickled_results_and_layers_1():
     assert (score.predictions, round(score.perplexity)) == (4, 5683)
     assert (substitute.word, token.text, token.start) == ('"', "bank", 2)
     assert (type(layer), layer.max_characters) == (elmo_tf.layers.CharacterIds, 20)
-    for module, (_, *names) in MOVED.items():
+    for module, names in PICKLED_CLASSES.items():
         for name in names:
             assert pickle.loads(f"celmo_tf.{module}\n{name}\n.".encode()).__name__ == name
 
@@ -135,7 +144,7 @@ def tasks(tmp_path_factory):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_task_folder_1(task, tasks):
-    model = read_task(tasks / task)
+    model = StoredTask(tasks / task).build()
     examples = read_labelled(tasks / f"{task}.txt", model.settings)
     batch = tf.nest.map_structure(tf.constant, model.batch(examples[:1], padded_tokens))
     losses = json.loads((tasks / "losses.json").read_text())

@@ -100,17 +100,8 @@ def test_a_failed_run_leaves_the_old_output(cli, tmp_path, output):
 
 def test_a_full_disk_is_one_line(tmp_path):
     (tmp_path / "in.txt").write_text("a b c\n" * 3000)
-    command = [
-        "sh",
-        "-c",
-        'ulimit -f 400; exec "$@"',
-        "sh",
-        *COMMAND,
-        "embed",
-        "in.txt",
-        "out.h5",
-        *MODEL,
-    ]
+    limited = "sh", "-c", 'ulimit -f 400; exec "$@"', "sh"
+    command = [*limited, *COMMAND, "embed", "in.txt", "out.h5", *MODEL, "--engine", "onnx"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr[-999:]
     assert "Cannot write" in done.stderr

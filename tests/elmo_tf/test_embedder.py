@@ -1,3 +1,4 @@
+import io
 import itertools
 import math
 import multiprocessing
@@ -18,6 +19,7 @@ from elmo_tf.scoring import total_score
 from tests import numpy_elmo
 from tests.support import (
     ARCHITECTURES,
+    DATA,
     STANDARD,
     assert_close,
     read_arrays,
@@ -127,11 +129,15 @@ def test_a_long_protein_is_exact():
     assert_close(actual, [numpy_elmo.layers(options, weights, protein)])
 
 
-def test_a_cut_token_warns():
-    with pytest.warns(elmo_tf.ElmoWarning, match="cut short.*characters"):
-        elmo_tf.load(STANDARD).embed(["MKV" * 30])
+def test_a_protein_in_one_string_is_refused_and_a_cut_token_warns():
+    elmo = elmo_tf.load(STANDARD)
+    with pytest.raises(elmo_tf.InputError, match=r"no spaces.*'characters'"):
+        elmo.embed(["MKV" * 30])
+    with pytest.warns(elmo_tf.ElmoWarning, match="90 bytes.*cut short"):
+        elmo.embed([["MKV" * 30]])
 
 
+@pytest.mark.slow
 def test_varying_shapes_neither_retrace_nor_leak(standard):
     random = np.random.default_rng(0)
 
@@ -189,7 +195,7 @@ def test_scores_and_substitutes_follow_the_definition(scoring_model):
     ahead, behind = log_probabilities(0, x), log_probabilities(1, x[::-1])
     forward, backward = ahead[range(4), [3, 2, 5, 1]].sum(), behind[range(4), [5, 2, 3, 0]].sum()
     elmo = elmo_tf.load(scoring_model)
-    empty, score = elmo.score(["", tokens])
+    empty, score = elmo.score(["", tokens], closed_vocabulary=True)
     assert_close(
         [score.forward, score.backward, empty.forward], [forward, backward, ahead[0, 1]], 1e-4
     )
@@ -251,6 +257,26 @@ def test_a_pickle_keeps_the_weights_the_settings_and_the_state(scoring_model):
     twin = pickle.loads(pickle.dumps(elmo))
     assert_close(twin.embed(["ab", "c"]), elmo.embed(["ab", "c"]))
     assert twin._stored().vocabulary.words == elmo._stored().vocabulary.words
+
+
+@pytest.mark.parametrize(
+    "model", [STANDARD, DATA / "bilm-tf-words", DATA / "manylangs/words-and-characters/model"]
+)
+def test_a_pickle_names_no_class_of_ours(model):
+    """So classes can move and change. Only the function that reopens it has to stay."""
+    named = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}:{name}")
+            return super().find_class(module, name)
+
+    elmo = elmo_tf.load(model, engine="onnx", stateful=True)
+    elmo.embed(["a b"])
+    twin = Noting(io.BytesIO(pickle.dumps(elmo))).load()
+    ours = {name for name in named if not name.startswith("numpy")}
+    assert ours == {"elmo_tf.embedder:_unpickle"}
+    assert_close(twin.embed(["the bank"]), elmo.embed(["the bank"]))
 
 
 def test_a_shallow_copy_shares_the_model_but_not_the_carried_state(tmp_path):

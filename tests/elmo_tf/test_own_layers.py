@@ -11,7 +11,9 @@ import tensorflow as tf
 import elmo_serving
 import elmo_tf
 from elmo_tf.layers import CharCNN, LSTMStack, ProjectedLSTM
+from elmo_tf.layers.characters import character_ids
 from elmo_tf.layers.stack import Stack, scan
+from elmo_tf.layers.token_encoder import TokenEncoder
 from elmo_tf.spec import architecture as config
 from tests.support import STANDARD, assert_close, read_json
 
@@ -81,6 +83,37 @@ class MisshapenOptions(ElmanOptions):
 
 class DoubledOptions(config.part_class("lstm")):
     layer = f"{__name__}:Doubled"
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Bag(TokenEncoder):
+    """The mean of a word's embedded characters."""
+
+    def __init__(self, projection_dim, max_characters, **kwargs):
+        super().__init__(**kwargs)
+        self.projection_dim, self.max_characters = projection_dim, max_characters
+
+    def build(self, input_shape=None):
+        self.table = self.add_weight((262, self.projection_dim), "random_normal")
+
+    def ids(self, words):
+        return character_ids(words, self.max_characters)
+
+    def call(self, ids):
+        return tf.reduce_mean(tf.gather(self.table.value, ids), axis=-2)
+
+    def get_config(self):
+        own = {"projection_dim": self.projection_dim, "max_characters": self.max_characters}
+        return super().get_config() | own
+
+
+class BagOptions(config.EncoderOptions):
+    layer = f"{__name__}:Bag"
+
+    max_characters_per_token: int
+
+    def arrays(self, size, words):
+        yield config.Array("bag", (262, size), "table")
 
 
 def elmo_of(stack=LSTMStack, encoder=CharCNN, **options):
@@ -218,6 +251,21 @@ def train_with(cli, tmp_path, monkeypatch):
 
 def test_training_refuses_a_stack_with_only_call(cli, train_with):
     assert "Doubled computes in a `call`" in cli.fails(*train_with(DoubledOptions))
+
+
+def test_a_new_encoder_needs_only_its_table_and_its_layer(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(config.ENCODERS, "bag", f"{__name__}:BagOptions")
+    layer = elmo_of(encoder=lambda *_, **__: Bag(4, max_characters=8))
+    expected = layer(tf.constant(TEXT))
+    elmo_tf.load(layer).save(tmp_path / "model")
+    assert read_json(tmp_path / "model" / "options.json")["bag"] == {"max_characters_per_token": 8}
+    assert "Bag:" in cli("info", "--model", tmp_path / "model").out
+
+    reopened = elmo_tf.Elmo.from_preset(tmp_path / "model")
+    keras.Sequential([keras.Input((), dtype="string"), reopened]).save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(tf.constant(TEXT)), expected)
+    for name in "model", "model.keras":
+        assert_close(elmo_tf.load(tmp_path / name).embed(TEXT[:1])[0], expected[0])
 
 
 def test_a_new_stack_needs_only_its_table_and_its_layer(cli, train_with, tmp_path):

@@ -81,10 +81,9 @@ def test_checkpoint_and_scores(engine):
         batch_size=1,
         engine=engine,
     )
-    assert_close(
-        [score[:2] for score in elmo.score(scores["sentences"])], scores["zero_state"], 1e-3
-    )
-    assert_close([s[:2] for s in carried.score(scores["sentences"])], scores["carried_state"], 1e-3)
+    for model, name in (elmo, "zero_state"), (carried, "carried_state"):
+        found = model.score(scores["sentences"], closed_vocabulary=True)
+        assert_close([score[:2] for score in found], scores[name], 1e-3)
 
 
 @needs_reference

@@ -70,7 +70,7 @@ def test_a_message_too_large_is_not_sent_again(server, failures):
         proxy(server, options=[("grpc.max_receive_message_length", 1000)]) as address,
         pytest.raises(ServerError, match="larger than max"),
     ):
-        Client(address).embed(["a" * 2000])
+        Client(address).embed([["a" * 2000]])
     assert failures == {Code.RESOURCE_EXHAUSTED: 1}
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import keras
@@ -169,9 +170,12 @@ def test_every_hub_style_path_loads(export, web, tmp_path):
     assert web.requests["/blob"] == 1
 
 
-def test_two_processes_share_one_download(export, web):
-    shutil.copy(export.with_name("1.tar.gz"), web.folder / "elmo.tar.gz")
-    code = f"import elmo_tf; assert elmo_tf.load('{web.url}/elmo.tar.gz').dim == 16"
+def test_two_processes_share_one_download(web):
+    archive = Path(shutil.make_archive(web.folder / "elmo", "gztar", STANDARD)).read_bytes()
+    # The first is kept waiting, so that the second comes while it downloads.
+    web.answers["/elmo.tar.gz"] = lambda _: time.sleep(1) or (200, {}, archive)
+    url = f"{web.url}/elmo.tar.gz"
+    code = f"import elmo_tf; assert elmo_tf.load('{url}', engine='onnx').dim == 16"
     processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
     assert [process.wait(300) for process in processes] == [0, 0]
     assert web.requests == {"/elmo.tar.gz": 1}

@@ -139,7 +139,7 @@ def test_one_client_follows_versions_of_every_kind(standard, tmp_path):
         # It has no signature `average`, and does not name its tokenizer.
         (tmp_path / "released").rename(tmp_path / "base" / "2")
         wait_until(lambda: server.versions.current.version == 2)
-        assert_close(client.embed(iter(text)), standard.embed(text))
+        assert_close(client.embed(iter(text)), standard.embed(list(map(str.split, text))))
     finally:
         server.stop()
 
@@ -268,16 +268,18 @@ def test_the_command_says_what_stops_it(cli, server, export, tmp_path):
 
 def test_the_other_engine_gets_our_settings(cli, export, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "not on the PATH" in cli.fails("serve", "--engine", "tf-serving")
+    assert "--host 0.0.0.0" in cli.fails("serve", "--engine", "tf-serving")
+    other = "--engine", "tf-serving", "--host", "0.0.0.0"  # The script below opens no port.
+    assert "not on the PATH" in cli.fails("serve", *other)
     fake = tmp_path / "tensorflow_model_server"
     fake.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {tmp_path}/arguments\n')
     fake.chmod(0o755)
-    assert "all interfaces" in cli("serve", export.parent, "--engine", "tf-serving").err
+    assert "all interfaces" in cli("serve", export.parent, *other).err
     flags = dict(line.split("=") for line in (tmp_path / "arguments").read_text().splitlines())
     assert (flags["--model_base_path"], flags["--port"]) == (str(export.parent), "8500")
     assert os.path.isfile(flags["--batching_parameters_file"])
     assert (flags["--grpc_max_threads"], "--rest_api_port" in flags) == ("256", False)
-    cli("serve", export.parent, "--engine", "tf-serving", "--rest-port", 8501)
+    cli("serve", export.parent, *other, "--rest-port", 8501)
     assert "--rest_api_port=8501" in (tmp_path / "arguments").read_text().splitlines()
 
 

@@ -90,10 +90,10 @@ def test_the_parts_and_the_rows_of_a_document_keep_its_tokens_and_mentions():
 @pytest.mark.parametrize(
     ("tokens", "count", "choices", "expected"),
     [
-        (["It", "rose", "."], 12_000, {}, (3, 1, "words")),
+        (["It", "rose", "."], 12_000, {}, (3, 1, "auto")),
         (["北京", "大学", "。"], 500, {}, (25, 4, "whitespace")),
         (["北京"], 5, {"tokenizer": "words", "dev_every": 2}, (50, 2, "words")),
-        (["a"], 5, {"epochs": 1}, (1, 1, "words")),
+        (["a"], 5, {"epochs": 1}, (1, 1, "auto")),
     ],
 )
 def test_defaults_fit_the_data_and_yield_to_flags(tokens, count, choices, expected):

@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
             "classification", train=iter(PAIRS), output=output, model=STANDARD, **sizes
         )
     assert (opened, len(built)) == ([STANDARD], 1)
-    assert read_json(output / "results.json") == {"format_version": 1, **results}
+    assert read_json(output / "results.json") == {"format_version": 2, **results}
     return output
 
 

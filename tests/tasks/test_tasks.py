@@ -272,7 +272,7 @@ def test_mistakes_get_one_line_and_lose_nothing(trained, cli, tmp_path):
     assert "limit is 1,000" in cli.fails("task", "predict", trained("srl"), tmp_path / "long")
 
     copy = shutil.copytree(folder, tmp_path / "copy")
-    for change, message in [({"units": 5}, "does not belong"), ({"format_version": 2}, "Upgrade")]:
+    for change, message in [({"units": 5}, "does not belong"), ({"format_version": 3}, "Upgrade")]:
         (copy / "task.json").write_text(json.dumps(read_json(folder / "task.json") | change))
         assert message in cli.fails("task", "evaluate", copy, data)
 

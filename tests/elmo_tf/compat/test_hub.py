@@ -60,7 +60,7 @@ def test_load_gives_signatures_and_a_model_with_no_mix_its_average(standard):
 
 
 def test_a_mix_keeps_its_layer_norm(tmp_path):
-    elmo = elmo_tf.Elmo.from_preset(STANDARD, layer_norm=True)
+    elmo = elmo_tf.Elmo.from_preset(STANDARD, layer_norm=True, tokenizer="whitespace")
     elmo_tf.load(elmo).save(tmp_path / "model")
     layer = hub.KerasLayer(tmp_path / "model", output_key="elmo")
     assert_close(layer(TEXT), elmo(tf.constant(TEXT)))

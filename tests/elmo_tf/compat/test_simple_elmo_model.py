@@ -52,7 +52,7 @@ def test_substitutes_agree_with_scores(scoring_model):
         scores = dict(zip(word[side]["candidate_words"], word[side]["logp"], strict=True))
         return np.logaddexp.reduce(word[side]["logp"]) - scores[word["word"]]
 
-    (score,) = elmo_tf.load(scoring_model).score([text])
+    (score,) = elmo_tf.load(scoring_model).score([text], closed_vocabulary=True)
     found = [[surprisal(word, side) for side in ("forward", "backward")] for word in words]
     assert_close(found, score.surprisal, 2e-4)  # Scores are rounded to four places.
     best = [index for index in words[0]["forward"]["candidates"] if index > 1][:3]

@@ -16,7 +16,7 @@ import elmo_serving
 import elmo_tf
 from elmo_tf.engines.onnx import engine as reader
 from elmo_tf.engines.onnx import file
-from elmo_tf.engines.prefix_tree import plan
+from elmo_tf.engines.prefix_tree import prefix_tree
 from tests.onnx_files import character_ids, layers_from_onnx, run_onnx
 from tests.support import ARCHITECTURES, DATA, STANDARD, assert_close, recorded, run_python
 
@@ -35,19 +35,19 @@ def files(tmp_path_factory):
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=5), min_size=1), st.booleans())
-def test_the_schedule_has_one_node_for_each_beginning(sentences, share):
-    schedule = plan(sentences, share)
+def test_the_tree_has_one_node_for_each_beginning(sentences, share):
+    tree = prefix_tree(sentences, share)
     read = [() if share else (row,) for row in range(len(sentences))]
     beginnings = []
-    for start, stop in zip(schedule.step_splits, schedule.step_splits[1:], strict=False):
-        read = [(*read[schedule.parents[n]], schedule.words[n]) for n in range(start, stop)]
+    for start, stop in zip(tree.step_splits, tree.step_splits[1:], strict=False):
+        read = [(*read[tree.parents[n]], tree.words[n]) for n in range(start, stop)]
         beginnings += read
     expected = [
         (*[row] * (not share), *words[: end + 1])
         for row, words in enumerate(sentences)
         for end in range(len(words))
     ]
-    assert [beginnings[node] for node in schedule.node_of_token] == expected
+    assert [beginnings[node] for node in tree.node_of_token] == expected
     assert len(beginnings) == len(set(expected))
 
 
@@ -109,9 +109,9 @@ def test_it_runs_in_a_forked_process():
 def test_a_forked_process_can_drop_the_model_and_it_runs_at_exit():
     code = """
 import atexit, os, signal, sys, elmo_tf
-from elmo_tf.engines.onnx import reader
+from elmo_tf.engines.onnx import engine
 
-reader.usable_cores = lambda: 4
+engine.usable_cores = lambda: 4
 elmo = elmo_tf.load(sys.argv[1], engine="onnx")
 for job in ["pass", "elmo.embed(['a'])", "del elmo"]:
     if not os.fork():
@@ -232,10 +232,10 @@ def test_what_cannot_be_exported(files, cli, tmp_path, monkeypatch):
     path = tmp_path / "a.onnx"
     for flags, message in [
         (["--precision", "bfloat16"], "float32 or int8"),
-        (["--raw-text"], "raw_text does not apply"),
-        (["--max-tokens", 9], "max_tokens does not apply"),
-        (["--tokenizer", "words"], "tokenizer does not apply"),
-        (["--archive"], "archive does not apply"),
+        (["--raw-text"], "raw_text has no effect"),
+        (["--max-tokens", 9], "max_tokens has no effect"),
+        (["--tokenizer", "words"], "tokenizer has no effect"),
+        (["--archive"], "archive has no effect"),
         (["--model", DATA / "bilm-tf-words"], "word_table does not read those"),
         (["--model", DATA / "manylangs" / "characters-only"], "manylangs_cnn does not read those"),
         (["--model", files["int8"]], "is for ONNX Runtime alone"),

@@ -67,14 +67,14 @@ def test_a_loaded_model_and_tables(standard):
 def test_the_engine_is_chosen_and_an_earlier_pickle_has_none(standard):
     vectorizer = clone(ElmoVectorizer(STANDARD, engine="onnx"))
     assert_close(vectorizer.fit_transform(["a b"]), standard.embed_pooled(["a b"]))
-    assert vectorizer.embedder_._engine == "onnx"
+    assert vectorizer.embedder_._engine_name == "onnx"
     with pytest.raises(elmo_tf.InputError, match="loaded already"):
         ElmoVectorizer(standard, engine="onnx").fit()
 
     del vectorizer.engine
     earlier = pickle.loads(pickle.dumps(vectorizer))
     assert clone(earlier).get_params()["engine"] is None
-    assert earlier.fit().embedder_._engine == "tensorflow"
+    assert earlier.fit().embedder_._engine_name == "tensorflow"
 
 
 def test_clones_share_a_loaded_model_unless_it_carries_state(standard):

@@ -48,5 +48,5 @@ def test_it_follows_a_word_tables_words():
 def test_it_follows_both_dictionaries():
     model = open_model(DATA / "manylangs" / "words-and-characters" / "model")
     for kind in ("characters", "words"):
-        turned = {kind: getattr(model.dictionaries, kind)[::-1]}
-        assert all(changes(model, dictionaries=dataclasses.replace(model.dictionaries, **turned)))
+        turned = {kind: getattr(model.encoder_data, kind)[::-1]}
+        assert all(changes(model, encoder_data=dataclasses.replace(model.encoder_data, **turned)))

@@ -62,7 +62,7 @@ def test_mistakes_with_vectors(cli, text, tmp_path):
     assert "No such file" in fails(source=tmp_path / "absent")
     assert "Only 8 words" in fails()
     assert "from 1 to 2,048" in fails("--dim", 5000)
-    assert "are for word2vec" in fails("--epochs", 2)
+    assert "only on word2vec" in fails("--epochs", 2)
     assert "lower --min-count" in fails("--min-count", 9999, method="word2vec")
     assert list(tmp_path.iterdir()) == [text]
 
@@ -87,7 +87,9 @@ def test_a_word_that_follows_one_word_only_is_rare_after_others():
 
 def test_ngram_perplexity_counts_as_a_bilm_does():
     # Each of <S>, </S>, <UNK> and "a" counts once more: "a" 3/8, <UNK> 2/8, the closing marker 2/8.
-    found = ngram.ngram_perplexity([["a", "a", "b"]], [["a", "c"]], ["a"], order=1)
+    found = ngram.ngram_perplexity(
+        [["a", "a", "b"]], [["a", "c"]], ["a"], 1, closed_vocabulary=True
+    )
     assert found["perplexity"] == pytest.approx(math.prod([8 / 3, 4, 4]) ** (1 / 3))
     train, test = [list("aab"), list("bab"), list("abba")], [list("abb")]
     mirrored = [[tokens[::-1] for tokens in part] for part in (train, test)]
@@ -100,6 +102,6 @@ def test_ngram_perplexity_counts_as_a_bilm_does():
 
 def test_the_ngram_command(cli, text, scoring_model, monkeypatch):
     command = "ngram", text, "--test", text, "--model", scoring_model
-    assert 1 < json.loads(cli(*command).out)["perplexity"] < 3
+    assert 1 < json.loads(cli(*command, "--closed-vocabulary").out)["perplexity"] < 3
     monkeypatch.setattr(ngram, "MAX_NGRAMS", 300)
     assert "at most 100 tokens" in cli.fails(*command)

@@ -80,7 +80,7 @@ def test_the_encoder_alone_takes_strings(encoder):
 
 def test_the_keras_layer_trains_and_saves(tmp_path):
     tokens = keras.Input((None,), dtype="string")
-    layer = elmo_tf.Elmo.from_preset(BOTH / "model", trainable_bilm=True)
+    layer = elmo_tf.Elmo.from_preset(BOTH / "model", trainable_bilm=True, tokenizer="whitespace")
     keras.Model(tokens, layer(tokens)).save(tmp_path / "model.keras")
     assert layer.get_config()["format_version"] == 3
     model = keras.saving.load_model(tmp_path / "model.keras")
@@ -94,7 +94,7 @@ def test_the_keras_layer_trains_and_saves(tmp_path):
     gradients = tape.gradient(loss, model.trainable_weights)
     assert all(np.any(tf.convert_to_tensor(gradient)) for gradient in gradients)
     copy, original = open_model(tmp_path / "model.keras"), open_model(BOTH / "model")
-    assert (copy.architecture, copy.dictionaries) == (original.architecture, original.dictionaries)
+    assert (copy.architecture, copy.encoder_data) == (original.architecture, original.encoder_data)
     with pytest.raises(elmo_tf.InputError, match="Give it strings"):
         layer.bilm.run(tf.ragged.constant([[[1] * 50]], ragged_rank=1))
 
@@ -110,7 +110,7 @@ def test_the_export_runs_in_the_cpp_loader_and_loads_back(folder, tmp_path):
         assert_close(reply["elmo"][row, :length], layers.mean(0))
         assert_close(reply["lstm_outputs2"][row, :length], layers[2])
     copy, original = open_model(export), open_model(folder / "model")
-    assert (copy.architecture, copy.dictionaries) == (original.architecture, original.dictionaries)
+    assert (copy.architecture, copy.encoder_data) == (original.architecture, original.encoder_data)
     assert_close([copy.arrays[n] for n in original.arrays], list(original.arrays.values()), 0)
     (export / "assets.extra" / "dictionaries.json").unlink()
     with pytest.raises(elmo_tf.ModelError, match="missing or damaged"):
@@ -125,8 +125,8 @@ def test_it_saves_and_pickles(elmo, tmp_path):
 def test_a_layer_cache_is_not_reused_with_other_dictionaries(elmo, tmp_path):
     elmo.save(tmp_path / "same")
     model = open_model(tmp_path / "same")
-    reordered = dataclasses.replace(model.dictionaries, words=model.dictionaries.words[::-1])
-    write_model_folder(dataclasses.replace(model, dictionaries=reordered), tmp_path / "other")
+    reordered = dataclasses.replace(model.encoder_data, words=model.encoder_data.words[::-1])
+    write_model_folder(dataclasses.replace(model, encoder_data=reordered), tmp_path / "other")
     assert_close(list(elmo.cache(SENTENCES, tmp_path / "cache.hdf5")), LAYERS)
     other = elmo_tf.load(tmp_path / "other").cache(SENTENCES, tmp_path / "cache.hdf5")
     assert np.abs(other[3] - LAYERS[3]).max() > 0.01

@@ -213,7 +213,7 @@ def test_substitutes_use_each_directions_softmax(variants):
 
 
 def test_save_convert_info_and_cache(variant, cli, tmp_path):
-    variant.elmo.save(tmp_path / "saved")
+    elmo_tf.load(variant.folder, tokenizer="whitespace").save(tmp_path / "saved")
     cli("convert", tmp_path / "saved", tmp_path / "copy")
     original, copy = open_model(variant.folder), open_model(tmp_path / "copy")
     assert (copy.architecture, copy.vocabulary.words) == (original.architecture, WORDS)
@@ -227,7 +227,7 @@ def test_save_convert_info_and_cache(variant, cli, tmp_path):
 
 def test_the_keras_layer_trains_and_saves(variant, tmp_path):
     tokens = keras.Input((None,), dtype="string")
-    layer = elmo_tf.Elmo.from_preset(variant.folder, trainable_bilm=True)
+    layer = elmo_tf.Elmo.from_preset(variant.folder, trainable_bilm=True, tokenizer="whitespace")
     keras.Model(tokens, layer(tokens)).save(tmp_path / "model.keras")
     assert layer.get_config()["format_version"] == 2
     model = keras.saving.load_model(tmp_path / "model.keras")
@@ -374,6 +374,6 @@ def test_wrong_options(variants, change, message, tmp_path):
 def test_a_named_variant_is_mini_but_for_one_part(name):
     options, mini = read_config(name), read_config("mini")
     stack = Architecture.from_options(overridden(options, {"lstm.n_layers": 3})).stack
-    assert Architecture.from_options(options).is_variant
+    assert Architecture.from_options(options).format_version == 2
     assert (stack.n_layers, stack.projection_dim) == (3, 128)
     assert Recipe(**options | {"learning_rate": 1}) == Recipe(**mini | {"learning_rate": 1})
