@@ -4,10 +4,12 @@ import gc
 import http.server
 import os
 import subprocess
+import tempfile
 import threading
 import types
 import warnings
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import hypothesis
 import keras
@@ -52,11 +54,10 @@ def only_what_is_fast(request):
         pytest.skip("It is marked as slow. `make test` runs it.")
 
     def skipping(start):
-        @functools.wraps(start)
-        def guarded(*arguments, **keywords):
+        def guarded(self, *arguments, **keywords):
             if threading.current_thread() is threading.main_thread():
                 pytest.skip("It builds what is slow. `make test` runs it.")
-            start(*arguments, **keywords)
+            start(self, *arguments, **keywords)
 
         return guarded
 
@@ -67,9 +68,15 @@ def only_what_is_fast(request):
         yield
 
 
+@pytest.fixture(scope="session")
+def caches(tmp_path_factory):
+    """Apart from other temporary folders, since pytest lists all of those for each new one."""
+    return tmp_path_factory.mktemp("caches")
+
+
 @pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
+def cache(caches, monkeypatch):
+    folder = Path(tempfile.mkdtemp(dir=caches))
     monkeypatch.setenv("ELMO_TF_CACHE", str(folder))
     return folder
 

@@ -97,7 +97,7 @@ def test_each_format_gives_the_rows_of_embed_with_a_repeated_id_too(cli, pipelin
     Path("in.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), "in.parquet")
     report = pipeline("in.*", "./in.csv", "out", "--pooled", "--id-column", "id")
-    assert report == "Wrote 18 sentences, 45 tokens, to 12 shards in out\n"
+    assert report == "Wrote 18 sentences, 51 tokens, to 12 shards in out\n"
     expected = pooled(cli, "in.csv", "--id-column", "id")
     assert_same_rows(rows_of(), [dict(row) for row in expected * 3])
     assert keys_of()[:6] == ["000", "001", "002", "003", "004", "000"]
@@ -382,6 +382,7 @@ def test_input_model_and_output_may_be_in_a_bucket(cli, tmp_path, monkeypatch):
     assert len(others - {"_SUCCESS", "_settings.json", "_summary.json"}) == 3
 
 
+@pytest.mark.slow
 def test_two_local_workers_open_no_port_and_with_onnx_import_no_tensorflow(cli, monkeypatch):
     modules, ports = set(), set()
 

@@ -21,7 +21,8 @@ def dev_perplexities(printed):
 
 
 def perplexity_of(model, text):
-    scores = elmo_tf.load(model).score(text.read_text().splitlines(), closed_vocabulary=True)
+    elmo = elmo_tf.load(model, engine="onnx")  # Which has nothing to trace.
+    scores = elmo.score(text.read_text().splitlines(), closed_vocabulary=True)
     return total_score(scores).perplexity
 
 

@@ -37,9 +37,9 @@ def step_of(folder):
 
 def test_a_run_learns_and_plots_its_curves(job, unbroken):
     lines = job[1].read_text().splitlines()
-    scores = elmo_tf.load(unbroken).score(lines, closed_vocabulary=True)
+    scores = elmo_tf.load(unbroken, engine="onnx").score(lines, closed_vocabulary=True)
     # Word frequencies alone give 13, and a perfect model 11 ** (1 / 5) = 1.6.
-    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1)
+    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1, engine="onnx")
     assert total_score(as_trained.score(lines)).perplexity < 4
     curves = EventAccumulator(str(unbroken / "logs")).Reload()
     assert {"train/sampled_loss", "train/tokens_per_second"} < set(curves.Tags()["tensors"])
@@ -50,11 +50,11 @@ def test_a_run_learns_and_plots_its_curves(job, unbroken):
 
 
 def test_a_run_that_carried_state_starts_from_a_primed_one(job, unbroken):
-    elmo, lines = elmo_tf.load(unbroken), job[1].read_text().splitlines()
+    elmo, lines = elmo_tf.load(unbroken, engine="onnx"), job[1].read_text().splitlines()
     primed = total_score(elmo.score(lines)).perplexity
     elmo.prime([])
     assert primed < 0.8 * total_score(elmo.score(lines)).perplexity
-    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1)
+    as_trained = elmo_tf.load(unbroken, stateful=True, batch_size=1, engine="onnx")
     assert primed == pytest.approx(total_score(as_trained.score(lines)).perplexity, rel=0.03)
 
 
@@ -75,7 +75,7 @@ def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_
             process.send_signal(signal.SIGTERM if moment == "SIGTERM" else signal.SIGKILL)
             errors = process.communicate(timeout=120)[1]
         steps.append(step_of(tmp_path))
-        assert elmo_tf.load(tmp_path).dim == 16
+        assert elmo_tf.load(tmp_path, engine="onnx").dim == 16
     assert process.returncode == 0
     assert f"Paused at step {steps[-1]}" in errors
     assert 0 < steps[0] < steps[1] < steps[2] < 120
