@@ -257,7 +257,8 @@ def test_following_the_advice_gives_the_texts(cli, name, advice, first, count):
     for step in advice:
         assert step.removesuffix(" Q2").rstrip(" 12") in cli.fails(*embedding(CASES / name, *flags))
         flags += step.split()
-    texts = embedded(cli, CASES / name, "--tokenizer", "words", *flags)
+    flags += [] if "conll" in flags else ["--tokenizer", "words"]
+    texts = embedded(cli, CASES / name, *flags)
     assert (texts[0], len(texts)) == (first, count)
 
 
