@@ -12,9 +12,11 @@ demo: $(BIN)/elmo-tf
 test: .venv/dev-installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-# Skips each test that builds a biLM, a graph or a process of its own.
+# Skips each test that builds a biLM, a graph or a process of its own. It leaves out the
+# manual, the few marked as slow, and those that read data from outside the repository.
 test-fast: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --fast -rfE
+	ELMO_TF_REFERENCE=/none/none $(BIN)/pytest --numprocesses 2 --dist loadfile -rfE \
+		--fast -m "not slow" --ignore tests/test_docs.py
 
 test-gpu: .venv/dev-installed
 	@$(BIN)/python -m tests.gpu

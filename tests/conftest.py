@@ -49,9 +49,6 @@ def only_what_is_fast(request):
 
     Those take nearly all of the suite's time. Fixtures that tests share are built before this one.
     """
-    is_fast = request.config.getoption("fast")
-    if is_fast and request.node.get_closest_marker("slow"):
-        pytest.skip("It is marked as slow. `make test` runs it.")
 
     def skipping(start):
         def guarded(self, *arguments, **keywords):
@@ -62,7 +59,7 @@ def only_what_is_fast(request):
         return guarded
 
     with pytest.MonkeyPatch.context() as patch:
-        if is_fast:
+        if request.config.getoption("fast"):
             for slow in elmo_tf.BiLM, tf.Graph, subprocess.Popen, BaseProcess:
                 patch.setattr(slow, "__init__", skipping(slow.__init__))
         yield

@@ -28,6 +28,7 @@ def take(corpus, count, positions, rows=4, workers=1, worker=0):
     return list(dataset(context).take(count).as_numpy_iterator())
 
 
+@pytest.mark.slow
 @given(st.integers(1, 5000) | st.sampled_from([2**16, 2**16 + 1]), st.integers(0, 2**31 - 1))
 def test_each_epoch_is_another_permutation(size, seed):
     first, second = shuffled_indices(np.arange(2 * size), size, seed).reshape(2, size).astype(int)
