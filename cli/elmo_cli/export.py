@@ -37,7 +37,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_serving import export
-    from elmo_serving.exporting import check_new_files
+    from elmo_serving.exports.exporting import check_new_files
 
     inputs = flags.model, *model_files(flags).values()
     check_new_files(flags.base_dir, flags.archive, inputs, flags.overwrite)

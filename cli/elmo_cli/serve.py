@@ -56,7 +56,7 @@ def run(flags: Flags) -> None:
 
 
 def _run_builtin(base: Path, flags: Flags) -> None:
-    from elmo_serving.manifests import nothing_to_serve
+    from elmo_serving.exports.manifests import nothing_to_serve
 
     if not any(path.name.isdecimal() for path in base.glob("*")):
         raise nothing_to_serve(base)

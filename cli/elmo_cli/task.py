@@ -154,7 +154,7 @@ def _predict(flags: Flags) -> None:
 
 def _export(flags: Flags) -> None:
     """Write a tagger or a classifier as the next version of a SavedModel, for TF-Serving."""
-    from elmo_serving.exporting import checked_base_dir
+    from elmo_serving.exports.exporting import checked_base_dir
     from elmo_tasks.folder import StoredTask
     from elmo_tasks.kinds import KINDS
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elmo_serving.client import Client
-    from elmo_serving.connection import ServerError
-    from elmo_serving.exporting import export
+    from elmo_serving.client.connection import ServerError
+    from elmo_serving.exports.exporting import export
 
 __all__ = ["Client", "ServerError", "export"]
 
-_MODULES = {"Client": "client", "ServerError": "connection", "export": "exporting"}
+_MODULES = {"Client": "client", "ServerError": "client.connection", "export": "exports.exporting"}
 
 
 def __getattr__(name: str) -> Any:

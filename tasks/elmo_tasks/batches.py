@@ -12,8 +12,8 @@ import tensorflow as tf
 
 import elmo_tf
 from elmo_tasks.kinds import Kind, lengths_of
-from elmo_tasks.task_model import Batch, Featurizer, TaskModel
-from elmo_tasks.words import Text
+from elmo_tasks.models.task_model import Batch, Featurizer, TaskModel
+from elmo_tasks.models.words import Text
 from elmo_tf.files.streams import chunks
 from elmo_tf.text.padding import padded_rows
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from elmo_serving.manifests import TaskManifest
-from elmo_serving.publishing import new_version, write_warmup
-from elmo_serving.signatures import Root, clipped_lengths, sample_requests, text_signatures
-from elmo_tasks.task_model import Outputs, TaskModel
-from elmo_tasks.words import Text
+from elmo_serving.exports.manifests import TaskManifest
+from elmo_serving.exports.publishing import new_version, write_warmup
+from elmo_serving.exports.signatures import Root, clipped_lengths, sample_requests, text_signatures
+from elmo_tasks.models.task_model import Outputs, TaskModel
+from elmo_tasks.models.words import Text
 from elmo_tf.text.tokenizers import Tokenizer
 
 

@@ -20,7 +20,7 @@ from elmo_tf.spec.stored_model import StoredModel
 if TYPE_CHECKING:
     import keras
 
-    from elmo_tasks.task_model import TaskModel
+    from elmo_tasks.models.task_model import TaskModel
 
 FORMAT_VERSION = 2  # It added the tokenizer `auto`, and the conventions in its name.
 WEIGHTS, TASK, RESULTS = TASK_FILES

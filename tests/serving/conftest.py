@@ -6,8 +6,7 @@ import tensorflow as tf
 
 import elmo_serving
 import elmo_tf
-from elmo_serving import batcher
-from elmo_serving.server import Server
+from elmo_serving.server import Server, batcher
 from tests.support import STANDARD
 
 

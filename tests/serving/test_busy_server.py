@@ -9,7 +9,8 @@ import grpc
 import pytest
 from tensorflow_serving.apis import prediction_service_pb2_grpc as prediction
 
-from elmo_serving import Client, ServerError, connection
+from elmo_serving import Client, ServerError
+from elmo_serving.client import connection
 from tests.support import STANDARD, assert_close, recorded
 
 Code = grpc.StatusCode

@@ -18,7 +18,7 @@ import elmo_serving
 import elmo_tf
 from elmo_serving import tf_serving
 from elmo_serving.client import ROWS_PER_REQUEST
-from elmo_serving.rest_api import METRICS_PATH
+from elmo_serving.server.rest_api import METRICS_PATH
 from tests import numpy_elmo
 from tests.support import ROOT, STANDARD, read_json, write_model
 

@@ -16,7 +16,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 import elmo_serving
 import elmo_tf
-from elmo_serving import bilm_export
+from elmo_serving.exports import bilm as bilm_export
 from tests.support import (
     ARCHITECTURES,
     DATA,

@@ -13,8 +13,9 @@ from keras import layers
 
 import elmo_serving
 import elmo_tf
-from elmo_serving import Client, keras_export
-from elmo_serving.publishing import WARMUP, read_signature_defs
+from elmo_serving import Client
+from elmo_serving.exports import keras_model as keras_export
+from elmo_serving.exports.publishing import WARMUP, read_signature_defs
 from elmo_serving.server import Server
 from tests.serving.test_export import run_in_cpp
 from tests.support import STANDARD, assert_close

@@ -10,8 +10,7 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from elmo_serving import batcher, rest_json
-from elmo_serving.server import Server
+from elmo_serving.server import Server, batcher, rest_json
 from tests.serving.waiting import wait_until
 
 

@@ -23,8 +23,9 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import elmo_serving
 import elmo_tf
-from elmo_serving import Client, ServerError, batcher, token_requests
-from elmo_serving.server import Server
+from elmo_serving import Client, ServerError
+from elmo_serving.client import token_requests
+from elmo_serving.server import Server, batcher
 from tests.serving.waiting import wait_until
 from tests.support import COMMAND, DATA, STANDARD, assert_close, read_arrays, recorded
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 import elmo_serving
 import elmo_tasks
 from elmo_serving.server import Server
-from elmo_tasks.conventions import tokenizer_like
+from elmo_tasks.training.conventions import tokenizer_like
 from elmo_tf.text.tokenizers import split
 from tests.support import STANDARD
 

@@ -9,14 +9,15 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elmo_tasks import batches, crf
-from elmo_tasks.baselines import BASELINES
-from elmo_tasks.defaults import fitted_to_data, settings_for
+from elmo_tasks import batches
 from elmo_tasks.examples import Document, Tagged
 from elmo_tasks.kinds import TOKENS_PER_ROW
-from elmo_tasks.layers import BiLSTM
+from elmo_tasks.models import crf
 from elmo_tasks.models.coref import SpanRanker
+from elmo_tasks.models.layers import BiLSTM
 from elmo_tasks.models.tagging import Tagger
+from elmo_tasks.training.baselines import BASELINES
+from elmo_tasks.training.defaults import fitted_to_data, settings_for
 from tests.support import assert_close
 
 LABELS = ["B-X", "B-Y", "I-X", "O"]

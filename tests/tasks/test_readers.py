@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from elmo_tasks.data import read_raw
-from elmo_tasks.defaults import settings_for
 from elmo_tasks.examples import Document, Labelled, Pair, Propositions, Tagged
 from elmo_tasks.readers import classification, coref, entailment, qa, srl, tagging
+from elmo_tasks.training.defaults import settings_for
 from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.readers.read_options import ReadOptions
 

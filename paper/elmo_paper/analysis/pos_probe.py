@@ -13,9 +13,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from elmo_paper.analysis import AnyEncoder, open_encoder
-from elmo_tasks.baselines import BASELINES
 from elmo_tasks.examples import Tagged
 from elmo_tasks.readers import tagging
+from elmo_tasks.training.baselines import BASELINES
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks

@@ -16,9 +16,9 @@ from elmo_tasks.models.entailment import ESIM
 from elmo_tasks.models.qa import AttentionFlow
 from elmo_tasks.models.srl import RoleLabeller
 from elmo_tasks.models.tagging import Tagger
+from elmo_tasks.models.task_model import TaskModel
+from elmo_tasks.models.words import Text, elmo_for
 from elmo_tasks.settings import Lexicon, Settings
-from elmo_tasks.task_model import TaskModel
-from elmo_tasks.words import Text, elmo_for
 
 MODELS: dict[str, type[TaskModel]] = {
     "tagging": Tagger,

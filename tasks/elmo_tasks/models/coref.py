@@ -13,9 +13,9 @@ import tensorflow as tf
 from elmo_tasks import metrics
 from elmo_tasks.examples import Document, TokenSpan
 from elmo_tasks.kinds import SINGLETON, TOKENS_PER_SEGMENT, Coreference
-from elmo_tasks.layers import masked
-from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel
-from elmo_tasks.words import lower
+from elmo_tasks.models.layers import masked
+from elmo_tasks.models.task_model import Batch, Featurizer, Outputs, TaskModel
+from elmo_tasks.models.words import lower
 from elmo_tf.text.iob import span_as_json
 
 MAX_WIDTH, MAX_ANTECEDENTS, MENTIONS_PER_TOKEN = 16, 100, 0.25

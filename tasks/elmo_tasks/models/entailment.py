@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from elmo_tasks.examples import Pair
 from elmo_tasks.kinds import Entailment
-from elmo_tasks.layers import BiLSTM, attend, compared, max_pooled, mean_pooled
+from elmo_tasks.models.layers import BiLSTM, attend, compared, max_pooled, mean_pooled
 from elmo_tasks.models.one_label import OneLabelModel
-from elmo_tasks.task_model import Batch, Featurizer, Outputs
-from elmo_tasks.words import Encoded
+from elmo_tasks.models.task_model import Batch, Featurizer, Outputs
+from elmo_tasks.models.words import Encoded
 
 
 class ESIM(Entailment, OneLabelModel):

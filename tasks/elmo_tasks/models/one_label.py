@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from elmo_tasks import metrics
-from elmo_tasks.task_model import Batch, Outputs, TaskModel, cross_entropy
+from elmo_tasks.models.task_model import Batch, Outputs, TaskModel, cross_entropy
 
 
 class OneLabelModel(TaskModel):

@@ -12,9 +12,9 @@ import tensorflow as tf
 from elmo_tasks import metrics
 from elmo_tasks.examples import Question, answered
 from elmo_tasks.kinds import Answering
-from elmo_tasks.layers import BiLSTM, attend, masked
-from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
-from elmo_tasks.words import lower
+from elmo_tasks.models.layers import BiLSTM, attend, masked
+from elmo_tasks.models.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
+from elmo_tasks.models.words import lower
 from elmo_tf.text.tokenizers import Token
 
 MAX_ANSWER_TOKENS = 17

@@ -10,11 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_tasks import crf, metrics
+from elmo_tasks import metrics
 from elmo_tasks.examples import Propositions
 from elmo_tasks.kinds import SemanticRoles
-from elmo_tasks.layers import BiLSTM
-from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
+from elmo_tasks.models import crf
+from elmo_tasks.models.layers import BiLSTM
+from elmo_tasks.models.task_model import Batch, Featurizer, Outputs, TaskModel, cross_entropy
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.padding import padded_rows
 

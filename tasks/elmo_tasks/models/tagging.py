@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from elmo_tasks import crf, metrics
+from elmo_tasks import metrics
 from elmo_tasks.examples import Tagged
 from elmo_tasks.kinds import Tagging
-from elmo_tasks.layers import BiLSTM
-from elmo_tasks.task_model import Batch, Featurizer, Outputs, TaskModel
+from elmo_tasks.models import crf
+from elmo_tasks.models.layers import BiLSTM
+from elmo_tasks.models.task_model import Batch, Featurizer, Outputs, TaskModel
 from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.padding import padded_rows
 

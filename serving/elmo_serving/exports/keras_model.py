@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from elmo_serving.manifests import KerasManifest
-from elmo_serving.publishing import new_version, write_warmup
-from elmo_serving.signatures import check_rows_are_independent
+from elmo_serving.exports.manifests import KerasManifest
+from elmo_serving.exports.publishing import new_version, write_warmup
+from elmo_serving.exports.signatures import check_rows_are_independent
 from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.loaders.keras_weights import elmo_layers, layers_within
 from elmo_tf.text.graph_tokenizers import split_in_graph

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tasks.layers import IMPOSSIBLE, BiLSTM
+from elmo_tasks.models.layers import IMPOSSIBLE, BiLSTM
 from elmo_tasks.settings import Lexicon, Settings
 from elmo_tf import kernels
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 import grpc
 import numpy as np
 
-from elmo_serving.connection import Connection, ServerError
-from elmo_serving.keras_requests import keras_outputs
-from elmo_serving.served_model import ServedModel
-from elmo_serving.signatures import AVERAGE, layer_output
+from elmo_serving.client.connection import Connection, ServerError
+from elmo_serving.client.keras_requests import keras_outputs
+from elmo_serving.client.served_model import ServedModel
+from elmo_serving.client.token_requests import answers
+from elmo_serving.exports.signatures import AVERAGE, layer_output
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
-from elmo_serving.token_requests import answers
 from elmo_tf.errors import ElmoError, ModelError, check_count, refuse_unused
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.iob import spans_as_json

@@ -21,13 +21,13 @@ from elmo_tasks.arguments import (
     is_path,
     reading_options,
 )
-from elmo_tasks.baselines import BASELINES
 from elmo_tasks.data import read_labelled
-from elmo_tasks.defaults import fitted_to_data, settings_for
 from elmo_tasks.folder import RESULTS, write_versioned
 from elmo_tasks.kinds import KINDS, Kind
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import Splits, check_labels, hold_out, labels_of, sample
+from elmo_tasks.training.baselines import BASELINES
+from elmo_tasks.training.defaults import fitted_to_data, settings_for
 from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.files.atomic import remove_abandoned, scratch_folder
 from elmo_tf.files.paths import Handle, local_path
@@ -88,7 +88,7 @@ def train(
 
     splits = {"train": instances, **scored}
     with _layers_folder(cache, folder) if bilm else contextlib.nullcontext() as layers:
-        from elmo_tasks import loop  # TensorFlow starts here, after all that is checked.
+        from elmo_tasks.training import loop  # TensorFlow starts here, after all that is checked.
 
         settings = fitted_to_data(settings, choices, instances)
         network, embedder = loop.untrained(

@@ -19,8 +19,8 @@ from tensorflow_serving.apis import (
 )
 
 from elmo_serving.limits import MAX_REPLY_BYTES, MAX_REQUEST_BYTES, THREADS_PER_PORT
-from elmo_serving.service import Service
-from elmo_serving.validation import Refusal
+from elmo_serving.server.service import Service
+from elmo_serving.server.validation import Refusal
 
 _SERVICES = (  # Reflection knows only the descriptors that have been imported.
     prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"].full_name,

@@ -21,10 +21,10 @@ from elmo_tasks.batches import (
 from elmo_tasks.folder import write_task
 from elmo_tasks.kinds import KINDS, Kind, lengths_of, text_ids
 from elmo_tasks.models import new_model
+from elmo_tasks.models.task_model import Batch, Featurizer, TaskModel
+from elmo_tasks.models.words import repeated_words
 from elmo_tasks.settings import Lexicon, Settings
 from elmo_tasks.splits import Splits
-from elmo_tasks.task_model import Batch, Featurizer, TaskModel
-from elmo_tasks.words import repeated_words
 from elmo_tf.embedder import Embedder
 from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 from elmo_tf.errors import InputError

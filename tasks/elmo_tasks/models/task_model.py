@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import elmo_tf
 from elmo_tasks.kinds import Kind
+from elmo_tasks.models.words import Text, WordEncoder
 from elmo_tasks.settings import Lexicon, Settings
-from elmo_tasks.words import Text, WordEncoder
 
 Batch = dict[str, Any]
 Outputs = dict[str, Any]

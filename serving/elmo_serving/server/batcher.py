@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_serving.limits import MAX_POSITIONS, MAX_ROWS, MAX_WAITING_REQUESTS
+from elmo_serving.server.validation import Call, Refusal
 from elmo_serving.tf_serving import MAX_BATCH_SIZE
-from elmo_serving.validation import Call, Refusal
 from elmo_tf.spec.arrays import Arrays
 
 # Waiting for more calls may take this share of the last batch's time, up to a limit.

@@ -11,9 +11,9 @@ import prometheus_client
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
 
-from elmo_serving.batcher import Batcher
-from elmo_serving.validation import Call, Refusal, checked_call
-from elmo_serving.versions import Servable, Versions
+from elmo_serving.server.batcher import Batcher
+from elmo_serving.server.validation import Call, Refusal, checked_call
+from elmo_serving.server.versions import Servable, Versions
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}  # TensorFlow numbers its errors alike.
 

@@ -13,8 +13,8 @@ import orjson
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2
 
-from elmo_serving.validation import Refusal, checked_signature
-from elmo_serving.versions import Servable
+from elmo_serving.server.validation import Refusal, checked_signature
+from elmo_serving.server.versions import Servable
 
 
 def read_request(body: bytes, servable: Servable) -> tuple[Any, bool]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from elmo_serving.client.served_model import ServedModel
 from elmo_serving.limits import MAX_REQUEST_BYTES
-from elmo_serving.served_model import ServedModel
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
 from elmo_tf.spec.arrays import Arrays

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from elmo_tasks.conventions import tokenizer_like
 from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
+from elmo_tasks.training.conventions import tokenizer_like
 from elmo_tf.spec.architecture import validated
 from elmo_tf.spec.stored_model import StoredModel
 

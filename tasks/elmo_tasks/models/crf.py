@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from elmo_tasks.layers import IMPOSSIBLE
+from elmo_tasks.models.layers import IMPOSSIBLE
 
 
 def log_likelihood(

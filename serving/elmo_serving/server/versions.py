@@ -12,9 +12,9 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
-from elmo_serving.earlier_exports import import_ops_of
-from elmo_serving.manifests import nothing_to_serve, read_facts
-from elmo_serving.publishing import WARMUP, read_signature_defs
+from elmo_serving.exports.earlier import import_ops_of
+from elmo_serving.exports.manifests import nothing_to_serve, read_facts
+from elmo_serving.exports.publishing import WARMUP, read_signature_defs
 from elmo_tf.loaders.export import SAVED_MODEL
 from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
 from elmo_tf.text.tokenizers import Tokenizer

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from elmo_serving.client.served_model import ServedModel
+from elmo_serving.client.token_requests import in_parallel, split_job
 from elmo_serving.limits import MAX_POSITIONS
-from elmo_serving.served_model import ServedModel
-from elmo_serving.token_requests import in_parallel, split_job
 from elmo_tf.errors import InputError
 from elmo_tf.spec.arrays import Arrays
 

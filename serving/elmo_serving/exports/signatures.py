@@ -9,8 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from elmo_serving.earlier_exports import name_in_signature
-from elmo_serving.manifests import raw_tokenizer
+from elmo_serving.exports.earlier import name_in_signature
+from elmo_serving.exports.manifests import raw_tokenizer
 from elmo_tf.bilm import BiLM, padded
 from elmo_tf.errors import ModelError
 from elmo_tf.layers.scalar_mix import ScalarMix

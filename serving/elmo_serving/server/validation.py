@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_serving import limits
-from elmo_serving.versions import Servable
+from elmo_serving.server.versions import Servable
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.graph_tokenizers import count_tokens
 

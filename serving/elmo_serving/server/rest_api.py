@@ -13,10 +13,10 @@ from tensorflow_serving.apis import model_pb2
 from werkzeug import Request, Response
 from werkzeug.exceptions import HTTPException
 
-from elmo_serving import rest_json
 from elmo_serving.limits import MAX_REQUEST_BYTES, THREADS_PER_PORT
-from elmo_serving.service import Service
-from elmo_serving.validation import Refusal
+from elmo_serving.server import rest_json
+from elmo_serving.server.service import Service
+from elmo_serving.server.validation import Refusal
 
 METRICS_PATH = "/monitoring/prometheus/metrics"  # As in monitoring.config.
 _MODEL_PATH = re.compile(

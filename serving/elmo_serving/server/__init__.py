@@ -4,11 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from elmo_serving.batcher import Batcher
-from elmo_serving.grpc_api import GrpcServer
-from elmo_serving.rest_api import RestServer
-from elmo_serving.service import Service
-from elmo_serving.versions import Versions
+from elmo_serving.server.batcher import Batcher
+from elmo_serving.server.grpc_api import GrpcServer
+from elmo_serving.server.rest_api import RestServer
+from elmo_serving.server.service import Service
+from elmo_serving.server.versions import Versions
 from elmo_tf.errors import InputError
 
 POLL_SECONDS = 1.0

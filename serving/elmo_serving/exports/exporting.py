@@ -78,7 +78,7 @@ def export(
         check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
     checked_base_dir(base)
     if (whole := _keras_model(model)) is not None:
-        from elmo_serving.keras_export import export_keras_model
+        from elmo_serving.exports.keras_model import export_keras_model
 
         given = {"precision": precision != "float32", **splitting, "mix": mix != 0}
         refuse_unused(given, "on a Keras model, which is exported as it is")
@@ -88,8 +88,8 @@ def export(
         stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
         longest = max_tokens or DEFAULT_MAX_TOKENS
 
-        from elmo_serving.bilm_export import write_saved_model
-        from elmo_serving.publishing import new_version
+        from elmo_serving.exports.bilm import write_saved_model
+        from elmo_serving.exports.publishing import new_version
 
         version = new_version(
             base,
@@ -170,7 +170,7 @@ def _stored_model(model: Any, mix: int) -> tuple[StoredModel, float]:
         return model._stored(), 0.0
     if not mixes:
         return open_model(model), 0.0
-    from elmo_serving.signatures import check_rows_are_independent
+    from elmo_serving.exports.signatures import check_rows_are_independent
     from elmo_tf.loaders.keras_weights import stored_model_of
 
     check_rows_are_independent(mixes[mix])

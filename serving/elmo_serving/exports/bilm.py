@@ -4,8 +4,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from elmo_serving.publishing import write_warmup
-from elmo_serving.signatures import build_graph, sample_requests
+from elmo_serving.exports.publishing import write_warmup
+from elmo_serving.exports.signatures import build_graph, sample_requests
 from elmo_tf.layers import ScalarMix
 from elmo_tf.loaders.export import ENCODER_DATA, TABLE_WORDS, BiLMManifest, StoredArray
 from elmo_tf.loaders.keras_weights import Slot, build_bilm, named_variables

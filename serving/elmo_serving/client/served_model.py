@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import grpc
 
-from elmo_serving.connection import Connection, ServerError
-from elmo_serving.earlier_exports import named_tokenizer, probed_tokenizer
-from elmo_serving.signatures import TOKENIZER_PREFIX
+from elmo_serving.client.connection import Connection, ServerError
+from elmo_serving.exports.earlier import named_tokenizer, probed_tokenizer
+from elmo_serving.exports.signatures import TOKENIZER_PREFIX
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.tokenizers import Tokenizer
 

@@ -1,0 +1,1 @@
+"""Writes SavedModels. The name `export` is that of the function in `exporting`."""
