@@ -10,7 +10,7 @@ from pathlib import Path
 from elmo_tf.engines.cores import usable_cores
 
 SUITES = "embedding", "start", "scaling", "training", "serving", "memory", "tables", "soak"
-SUITES += "manylangs", "pipeline", "pipeline_faults"
+SUITES += "manylangs", "pipeline", "pipeline_faults", "tokenizer"
 
 
 def main() -> None:

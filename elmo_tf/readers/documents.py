@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
 from elmo_tf.readers.records import Record, Texts, is_plain_text, is_short_enough, texts_of
-from elmo_tf.readers.source import Place, Source, split_texts
+from elmo_tf.readers.source import Place, Source
 from elmo_tf.text.sentences import Span, split_sentences
+from elmo_tf.text.token_lists import split_all
 from elmo_tf.text.wrapping import layout_of
 
 Offsets = tuple[int, ...]  # A sentence's start and end in its document, or () for a whole record.
@@ -28,7 +29,9 @@ def read_sentences(
         for place, key, text in documents
         for span in _sentences_in(text, language, place, source)
     )
-    sentences = split_texts(((place, span.text) for place, _, span in to_split), source.options)
+    sentences = split_all(
+        ((place, span.text) for place, _, span in to_split), source.options.tokenizer
+    )
     for (place, tokens), (_, key, span) in zip(sentences, spans, strict=True):
         if is_short_enough(tokens, place, source):
             yield Record(key, place.number, span.text, tokens), (span.start, span.end)

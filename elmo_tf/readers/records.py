@@ -11,8 +11,9 @@ from elmo_tf.readers.conll.token_tables import read_token_table
 from elmo_tf.readers.formats import FORMATS
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.signs import looks_like
-from elmo_tf.readers.source import Place, Source, check_length, split_texts
+from elmo_tf.readers.source import Place, Source, check_length
 from elmo_tf.readers.tables.rows import read_columns, text_column
+from elmo_tf.text.token_lists import split_all
 
 
 class Record(NamedTuple):
@@ -33,7 +34,7 @@ def read_records(path: FilePath, options: ReadOptions | None = None) -> Iterator
 
 def records_of(source: Source) -> Iterator[Record]:
     texts, to_split = itertools.tee(texts_of(source))
-    sentences = split_texts(((place, text) for place, _, text in to_split), source.options)
+    sentences = split_all(((place, text) for place, _, text in to_split), source.options.tokenizer)
     joiner = "" if source.format == "fasta" else " "
     for (place, tokens), (_, key, text) in zip(sentences, texts, strict=True):
         if is_short_enough(tokens, place, source):

@@ -110,17 +110,11 @@ def tokenize(
     texts: Iterable[tuple[Place, str | list[str]]], options: ReadOptions, allow_empty: bool = True
 ) -> Iterator[list[str]]:
     """A string is split, and a list is taken as it is."""
-    for place, tokens in split_texts(texts, options):
+    for place, tokens in split_all(texts, options.tokenizer):
         if not tokens and not allow_empty:
             raise InputError(f"{place}: a text is empty. Fill it in, or remove it.")
         check_length(len(tokens), place)
         yield tokens
-
-
-def split_texts(
-    texts: Iterable[tuple[Place, str | list[str]]], options: ReadOptions
-) -> Iterator[tuple[Place, list[str]]]:
-    return split_all(texts, options.tokenizer)
 
 
 def check_length(tokens: int, place: Place) -> None:

@@ -1,9 +1,7 @@
 """The tokenizers within a graph, in TensorFlow's own ops. Those cannot normalise text to NFC."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy as np
 import tensorflow as tf
 
 from elmo_tf.text import splitting_rules
@@ -63,21 +61,3 @@ def split_with_byte_offsets(
     joiners = tf.cast(tf.strings.length(tokens.values) - tf.strings.length(stripped), tf.int64)
     starts, ends = tf.gather(offsets.values, first), tf.gather(offsets.values, last + 1) + joiners
     return tokens, tokens.with_values(starts), tokens.with_values(ends)
-
-
-@functools.cache
-def _traced_splitter(tokenizer: Tokenizer) -> tf.types.experimental.PolymorphicFunction:
-    return tf.function(
-        lambda texts: split_in_graph(texts, tokenizer),
-        input_signature=[tf.TensorSpec([None], tf.string)],
-        autograph=False,
-    )
-
-
-def split_now(texts: Sequence[str | bytes] | np.ndarray, tokenizer: Tokenizer) -> tf.RaggedTensor:
-    return _traced_splitter(tokenizer)(tf.constant(texts, tf.string))
-
-
-def count_tokens(texts: Sequence[bytes] | np.ndarray, tokenizer: Tokenizer) -> list[int]:
-    """By the graph's rule, which also covers bytes that are not UTF-8."""
-    return np.diff(split_now(texts, tokenizer).row_splits).tolist()

@@ -37,17 +37,9 @@ def start_state(model: StoredModel, direction: int) -> list[np.ndarray]:
     return [part[k : k + 1] for k in range(options.n_layers) for part in stored]
 
 
-def run_stack(
-    model: StoredModel,
-    direction: int,
-    tree: PrefixTree[Value],
-    word_vectors: Value,
-    state: Values,
-    products: Products,
-) -> tuple[Values, Values]:
+def run_stack(model: StoredModel, *arguments: Any) -> tuple[Values, Values]:
     """The layers, and the state in which sentences end, in the order of `tree.is_last`."""
-    run = STACKS[model.architecture.stack_key]
-    return run(model, model.architecture.stack, direction, tree, word_vectors, state, products)
+    return STACKS[model.architecture.stack_key](model, model.architecture.stack, *arguments)
 
 
 def _lstms(

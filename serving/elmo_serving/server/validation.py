@@ -12,7 +12,6 @@ import tensorflow as tf
 from elmo_serving import limits
 from elmo_serving.server.versions import Servable
 from elmo_tf.spec.arrays import Arrays
-from elmo_tf.text.graph_tokenizers import count_tokens
 
 
 class Refusal(Exception):
@@ -95,7 +94,7 @@ def _width_in_keras_model(name: str, array: np.ndarray, servable: Servable, most
     longest = max(map(len, array.flat), default=0)
     if len(array) * longest <= most:
         return longest
-    return max(count_tokens(array.ravel(), servable.tokenizer))
+    return int(np.diff(servable.tokenize("", array.ravel())["tokens"].row_splits).max())
 
 
 def _array(name: str, proto: Any, expected: Any, most_positions: int) -> np.ndarray:

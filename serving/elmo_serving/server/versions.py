@@ -27,7 +27,7 @@ class Servable:
 
     def __init__(self, version: int, folder: Path) -> None:
         self.version = version
-        self.tokenizer, self._raw_tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
+        self._tokenizer, self._raw_tokenizer, self.max_tokens, self.mergeable = read_facts(folder)
         self.signature_defs = read_signature_defs(folder)
         self.is_keras_model = "tokens" not in self.signature_defs
         import_ops_of((folder / SAVED_MODEL).read_bytes())
@@ -48,7 +48,7 @@ class Servable:
     def tokenize(self, signature: str, text: np.ndarray) -> dict[str, tf.RaggedTensor]:
         """What that signature's graph would make of the text before it calls `tokens`."""
         raw_text = signature == "raw_text"
-        split = _splitter(self._raw_tokenizer if raw_text else self.tokenizer, raw_text)
+        split = _splitter(self._raw_tokenizer if raw_text else self._tokenizer, raw_text)
         return split(tf.constant(text, tf.string))
 
 
