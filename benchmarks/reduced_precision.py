@@ -12,9 +12,9 @@ import numpy as np
 import elmo_tasks
 import elmo_tf
 from benchmarks.harness import print_table
-from elmo_tasks.batches import Predictor, cached_featurizer
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import StoredTask
+from elmo_tasks.models.batches import Predictor, cached_featurizer
 from elmo_tf.engines.choice import PRECISIONS
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.scoring import total_score

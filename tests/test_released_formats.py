@@ -16,9 +16,9 @@ from elmo_cli.task import TASKS
 from elmo_paper.reproduce.results import read_result
 from elmo_serving import Client
 from elmo_serving.server import Server
-from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import StoredTask
+from elmo_tasks.models.batches import padded_tokens
 from tests.support import DATA, STANDARD, assert_close, read_arrays, recorded, run_python
 
 RELEASED = DATA / "released"

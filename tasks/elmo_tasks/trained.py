@@ -21,7 +21,7 @@ from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
 if TYPE_CHECKING:
-    from elmo_tasks.batches import Predictor
+    from elmo_tasks.models.batches import Predictor
 
 
 def load(folder: str | os.PathLike) -> "TrainedTask":
@@ -45,7 +45,7 @@ class TrainedTask:
 
     def _start(self) -> "Predictor":
         """The model is built on first use, so that a mistake in a file shows before it."""
-        from elmo_tasks.batches import Predictor
+        from elmo_tasks.models.batches import Predictor
 
         with self._starting:
             if isinstance(self._source, StoredTask):

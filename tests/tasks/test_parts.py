@@ -9,10 +9,9 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elmo_tasks import batches
 from elmo_tasks.examples import Document, Tagged
 from elmo_tasks.kinds import TOKENS_PER_ROW
-from elmo_tasks.models import crf
+from elmo_tasks.models import batches, crf
 from elmo_tasks.models.coref import SpanRanker
 from elmo_tasks.models.layers import BiLSTM
 from elmo_tasks.models.tagging import Tagger

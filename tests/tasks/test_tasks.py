@@ -23,9 +23,9 @@ from elmo_cli.main import build_parser
 from elmo_cli.task import TASKS
 from elmo_serving import Client
 from elmo_serving.server import Server
-from elmo_tasks.batches import padded_tokens
 from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import StoredTask
+from elmo_tasks.models.batches import padded_tokens
 from elmo_tasks.results import write_predictions
 from tests.serving.test_export import run_in_cpp
 from tests.support import STANDARD, assert_close, read_json

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import elmo_tf
-from elmo_tasks.batches import padded_tokens
+from elmo_tasks.models.batches import padded_tokens
 from elmo_tasks.models.classification import BiattentiveClassifier
 from elmo_tasks.models.coref import SpanRanker
 from elmo_tasks.models.entailment import ESIM

@@ -11,16 +11,16 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from elmo_tasks.batches import (
+from elmo_tasks.folder import write_task
+from elmo_tasks.kinds import KINDS, Kind, lengths_of, text_ids
+from elmo_tasks.models import new_model
+from elmo_tasks.models.batches import (
     Predictor,
     batch_signature,
     cached_featurizer,
     length_batches,
     padded_tokens,
 )
-from elmo_tasks.folder import write_task
-from elmo_tasks.kinds import KINDS, Kind, lengths_of, text_ids
-from elmo_tasks.models import new_model
 from elmo_tasks.models.task_model import Batch, Featurizer, TaskModel
 from elmo_tasks.models.words import repeated_words
 from elmo_tasks.settings import Lexicon, Settings
