@@ -198,3 +198,21 @@ def test_the_table_of_keras_names_lists_the_registered_classes():
         f"elmo_tf>{name}": found.layer_class() if issubclass(found, Part) else found
         for name, found in listed.items()
     }
+
+
+def test_any_module_can_be_the_first_that_is_imported():
+    """In the tests' own process, an earlier import hides a cycle."""
+    script = """
+import importlib, pathlib, sys
+for name in sys.argv[1:]:
+    folder = pathlib.Path(importlib.import_module(name).__file__).parent
+    for path in sorted(folder.rglob("*.py")):
+        if path.stem != "__main__":
+            for ours in [module for module in sys.modules if module.startswith(name)]:
+                del sys.modules[ours]
+            parts = path.relative_to(folder.parent).with_suffix("").parts
+            importlib.import_module(".".join(parts).removesuffix(".__init__"))
+print("done")
+"""
+    packages = "tf", "serving", "training", "pipeline", "tasks", "paper", "cli"
+    assert run_python(script, *(f"elmo_{name}" for name in packages)) == "done\n"

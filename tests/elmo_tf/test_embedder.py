@@ -138,6 +138,7 @@ def test_a_protein_in_one_string_is_refused_and_a_cut_token_warns():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_varying_shapes_neither_retrace_nor_leak(standard):
     random = np.random.default_rng(0)
 

@@ -39,6 +39,7 @@ def test_gibberish_scores_worse_than_english(bundled):
     assert closed[1].forward - gibberish.forward == pytest.approx(spelling[:, 0].sum())
 
 
+@pytest.mark.slow
 @needs_corpora
 def test_a_news_sentence_beats_its_copy_with_a_word_garbled(bundled):
     with gzip.open(CORPORA / "lm1b" / "test.txt.gz", "rt", encoding="utf-8") as file:
