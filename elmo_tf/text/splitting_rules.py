@@ -33,8 +33,9 @@ SPACES = (
 INVISIBLE = r"\x{ad}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}-\x{206f}\x{feff}"
 # These are invisible too, but they shape the letter or the emoji before them.
 JOINERS = r"\x{34f}\x{180e}\x{200c}\x{200d}\x{fe00}-\x{fe0f}\x{e0020}-\x{e007f}"
-CHINESE_AND_JAPANESE = r"\x{3041}-\x{30ff}\x{3400}-\x{9fff}"
-SOUTHEAST_ASIAN = r"\x{e00}-\x{eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}"  # Thai, Lao, Burmese, Khmer
+# Scripts without spaces, as the characters themselves, so that Python's `re` reads them too.
+CHINESE, KANA = "\u3400-\u9fff", "\u3041-\u30ff"
+SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
 
 _LETTER = rf"[^\p{{Han}}{SOUTHEAST_ASIAN}\p{{Cc}}\p{{Co}}\pP\pS\pZ]"  # Or digit, accent or joiner.
 # Rough classes, where they will do: too many of Unicode's own outgrow RE2's fast engine.
@@ -118,7 +119,7 @@ SURELY_RAW = "|".join(
         rf"(?i:\b(that|s?he|there|what|let)'s)\b|\bIt's\b|({_ALPHA}{{2}}|[^n ])’{_ALPHA}",
         rf'(^| )["“]{_ALPHA}[^"]*{_ALPHA}["”]|([a-z]|{_EMOJI}){_EMOJI}|{_EMOJI}[a-zA-Z]',
         rf"\x{{f0b}}{_ALPHA}{{1,8}}\x{{f0b}}",  # Tibetan marks its syllables, and has few spaces.
-        rf"[{CHINESE_AND_JAPANESE}{SOUTHEAST_ASIAN}\x{{3001}}-\x{{303f}}\x{{ff01}}-\x{{ff20}}]{{17}}",
+        rf"[{KANA}{CHINESE}{SOUTHEAST_ASIAN}\x{{3001}}-\x{{303f}}\x{{ff01}}-\x{{ff20}}]{{17}}",
     ]
 )
 TOUCHING_MARK = "|".join(

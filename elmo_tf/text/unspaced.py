@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from elmo_tf.errors import InputError
+from elmo_tf.text.splitting_rules import CHINESE, KANA, SOUTHEAST_ASIAN
 from elmo_tf.text.tokenizers import Tokenizer
 
 # A few such lines among others are split as well as can be, and stop no job.
@@ -12,8 +13,8 @@ MAX_SHARE_OF_TEXTS = 0.1
 MAX_SYLLABLES = 4
 
 # Each script's letters, and about how much of a syllable one is.
-_SOUTHEAST_ASIAN = {re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"): 0.35}
-_EAST_ASIAN = {re.compile("[\u3400-\u9fff]"): 1.0, re.compile("[\u3041-\u30ff]"): 0.5}
+_SOUTHEAST_ASIAN = {re.compile(f"[{SOUTHEAST_ASIAN}]"): 0.35}
+_EAST_ASIAN = {re.compile(f"[{CHINESE}]"): 1.0, re.compile(f"[{KANA}]"): 0.5}
 _SEQUENCE = re.compile("[A-Z]{49,}[*]?|[acgtun]{49,}")  # A protein or a gene, past what is read.
 
 

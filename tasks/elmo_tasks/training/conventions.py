@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from elmo_tf.text.splitting_rules import CHINESE
 from elmo_tf.text.tokenizers import Tokenizer
 
 SAMPLED_TOKENS, MAX_SHARE_OF_CHINESE_WORDS = 1_000_000, 0.2
@@ -36,9 +37,8 @@ def tokenizer_like(rows: Iterable[Sequence[str]], tokenizer: Tokenizer) -> Token
         return tokenizer
     tokens = list(itertools.islice(itertools.chain.from_iterable(rows), SAMPLED_TOKENS))
     text = f" {' '.join(tokens)} "
-    is_segmented = len(re.findall(" [\u3400-\u9fff]{2}", text)) > MAX_SHARE_OF_CHINESE_WORDS * len(
-        tokens
-    )
+    chinese_words = len(re.findall(f" [{CHINESE}]{{2}}", text))
+    is_segmented = chinese_words > MAX_SHARE_OF_CHINESE_WORDS * len(tokens)
     if is_segmented or _is_commoner(*_MARKS_TOUCH_WORDS, text):
         print("The data has tokens of its own, so raw text is split at spaces.", file=sys.stderr)
         return "whitespace"
