@@ -13,7 +13,7 @@ import numpy as np
 from elmo_tf.engines.choice import check_can_run, checked_engine, start_engine
 from elmo_tf.engines.engine import Activations, Engine, State, not_recurrent
 from elmo_tf.engines.forks import check_not_forked, is_forked
-from elmo_tf.engines.mix import Combination, average, learned_mix
+from elmo_tf.engines.mix import Combination, learned_mix
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.files.streams import chunks
@@ -21,12 +21,13 @@ from elmo_tf.loaders.handles import open_model, refuse_vocabulary
 from elmo_tf.loaders.keras_file import is_keras_file, open_elmo_layer
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
 from elmo_tf.outputs.model_folder import write_model_folder
-from elmo_tf.scoring import Score, Softmax, Substitute, softmax_of
+from elmo_tf.outputs.model_mark import ModelMark, model_mark
+from elmo_tf.scoring import Score, Softmax, Substitute, checked_direction, softmax_of
 from elmo_tf.spec.digest import model_hash
 from elmo_tf.spec.plain_values import from_plain_values
 from elmo_tf.spec.stored_model import Model, StoredModel
 from elmo_tf.text import tokenizers
-from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, combined, layer_indices
 from elmo_tf.text.token_lists import Sentence, token_lists
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ def open_embedder(
         check_not_forked()
     tokenizer = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
     check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
+    name = weights or (model if isinstance(model, Handle | None) else "a Keras layer")
     if is_keras_file(model) and not (options or weights or vocab):
         model = open_elmo_layer(model)
     if isinstance(model, Handle | None) or options or weights:
@@ -96,7 +98,7 @@ def open_embedder(
     else:
         refuse_vocabulary(vocab, "a Keras layer")
         source = _copy_or_borrow(model)
-    return Embedder(source, precision, stateful, batch_size, tokenizer, engine)
+    return Embedder(source, precision, stateful, batch_size, tokenizer, engine, name)
 
 
 def _copy_or_borrow(layer: object) -> Model:
@@ -116,7 +118,9 @@ class Embedder(SentenceEncoder):
         batch_size: int | None = None,
         tokenizer: tokenizers.Tokenizer | None = None,
         engine: str | None = None,
+        name: Handle | None = "unnamed",
     ) -> None:
+        self._name = name  # What it was opened by, for the files that its vectors go to.
         self._engine_name = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
         own = tokenizers.as_the_original(model.tokenizer) if stateful else model.tokenizer
@@ -168,7 +172,7 @@ class Embedder(SentenceEncoder):
     ) -> Iterator[np.ndarray]:
         """Like `embed`, but lazily, in order and in bounded memory."""
         indices = layer_indices(layers, self.num_layers)
-        combine: Combination = np.stack if layers == "all" else average
+        combine: Combination = functools.partial(combined, layers=layers)
         if layers == "mix":
             combine = learned_mix(self._model.mix)
         batches = self._batches(sentences)
@@ -194,7 +198,14 @@ class Embedder(SentenceEncoder):
         engine = self._start()
         engine.model_hash = engine.model_hash or model_hash(engine.stored(), self._precision)
         shape = self.num_layers, self.dim
-        return cached_layers(local_path(path), engine.model_hash, shape, tokens, compute)
+        return cached_layers(local_path(path), engine.model_hash, shape, tokens, compute, self.mark)
+
+    def mark(self) -> ModelMark:
+        """What outputs record of this model. Not part of the public interface."""
+        if not isinstance(self._model, StoredModel):  # A layer of the user's own.
+            return model_mark(self._name, None)
+        model = self._engine.stored() if self._engine else self._model
+        return model_mark(self._name, model_hash(model, self._precision, with_mix=True).hexdigest())
 
     def score(self, sentences: Iterable[Sentence], closed_vocabulary: bool = False) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`.
@@ -213,15 +224,23 @@ class Embedder(SentenceEncoder):
         outputs = ((batch, self._run(batch, False).softmax_inputs) for batch in batches)
         return (s for pair in outputs for s in self._softmax.scores(*pair, closed_vocabulary))
 
-    def substitutes(self, sentence: Sentence, position: int, k: int = 10) -> list[Substitute]:
-        """The `k` words that best fit the token's place, each a `(word, probability)`."""
+    def substitutes(
+        self, sentence: Sentence, position: int, k: int = 10, direction: str = "both"
+    ) -> list[Substitute]:
+        """The `k` words that best fit the token's place, each a `(word, probability)`.
+
+        With `direction="forward"` these are cloze probabilities, given the tokens before the place,
+        which may then be one past the last token. `"backward"` is given those after it.
+        """
         (tokens,) = self._token_lists([sentence])
         softmax_of(self._model)  # Fails before the engine starts, if there is none.
         check_count("k", k)
-        if not isinstance(position, int | np.integer) or not -len(tokens) <= position < len(tokens):
+        directions, places = checked_direction(direction), len(tokens) + (direction == "forward")
+        if not isinstance(position, int | np.integer) or not -len(tokens) <= position < places:
             raise InputError(f"There is no position {position!r} among {len(tokens)} tokens.")
         outputs = self._start().run([tokens]).softmax_inputs
-        return self._softmax.substitutes(outputs, position % len(tokens), k)
+        position += len(tokens) if position < 0 else 0
+        return self._softmax.substitutes(outputs, position, k, directions)
 
     def prime(self, sentences: Iterable[Sentence]) -> None:
         """Fixes the state that every sentence starts from to where this text leaves it.

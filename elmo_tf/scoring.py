@@ -6,20 +6,23 @@ It tells how likely a sentence is, and which words fit a place in it.
 """
 
 import math
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from elmo_tf.errors import ModelError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.spec.arrays import SOFTMAX, softmax_names
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.spelling_model import SpellingModel
+from elmo_tf.text.tokenizers import locate
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 Outputs = tuple[np.ndarray, np.ndarray]  # Each direction's top layer: `Activations.softmax_inputs`.
 
 LOGITS_PER_CHUNK = 4_000_000
+DIRECTIONS = {"forward": [0], "backward": [1], "both": [0, 1]}
 
 
 class _Totals(NamedTuple):
@@ -56,6 +59,39 @@ def total_score(scores: Iterable[Score]) -> Score:
     total = Score(forward, backward, predictions)
     total.unknown = unknown
     return total
+
+
+class WordScore(NamedTuple):
+    """A word between spaces, as a reader is shown it: `word == text[start:end]`."""
+
+    word: str
+    start: int
+    end: int
+    forward: float  # The sums of its tokens' surprisals, in nats.
+    backward: float
+    unknown: int  # How many of its tokens are outside the vocabulary.
+    rows: slice  # Its tokens.
+
+
+def word_scores(text: str, tokens: list[str], score: Score) -> list[WordScore]:
+    """Each token counts once, for the word in which it begins. A word may have none."""
+    located, words, stop = locate(text, tokens), [], 0
+    for word in re.finditer(r"\S+", text):
+        first = stop
+        while stop < len(located) and located[stop].start < word.end():
+            stop += 1
+        rows = slice(first, stop)
+        forward, backward = score.surprisal[rows].sum(axis=0).tolist()
+        unknown = int(score.is_unknown[rows].sum())
+        words.append(WordScore(word[0], *word.span(), forward, backward, unknown, rows))
+    return words
+
+
+def checked_direction(direction: str) -> list[int]:
+    """0 stands for forwards, and 1 for backwards."""
+    if direction not in list(DIRECTIONS):
+        raise InputError(f"direction must be 'forward', 'backward' or 'both', not {direction!r}.")
+    return DIRECTIONS[direction]
 
 
 class Substitute(NamedTuple):
@@ -119,14 +155,16 @@ class Softmax:
         ]
         return -np.concatenate(losses, dtype=np.float64)
 
-    def substitutes(self, outputs: Outputs, position: int, k: int) -> list[Substitute]:
-        """Ranks words by the geometric mean of the two directions' probabilities, renormalised."""
-        # Each direction's last output before it has seen the word.
-        forward, backward = outputs[0][position][None], outputs[1][-2 - position][None]
-        logits = np.array((self._logits(0, forward) + self._logits(1, backward))[0] / 2)
-        logits[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
-        best = np.argsort(-logits, kind="stable")[: min(k, len(logits) - len(SPECIAL_WORDS))]
-        chances = softmax(logits)
+    def substitutes(
+        self, outputs: Outputs, position: int, k: int, directions: list[int]
+    ) -> list[Substitute]:
+        """One direction's own probabilities, or the geometric mean of the two, renormalised."""
+        rows = position, -2 - position  # Each direction's last output before it has seen the word.
+        logits = np.mean([self._logits(d, outputs[d][rows[d]][None])[0] for d in directions], 0)
+        of_words = logits.copy()
+        of_words[self._vocabulary.ids(SPECIAL_WORDS)] = -np.inf
+        best = np.argsort(-of_words, kind="stable")[: min(k, len(logits) - len(SPECIAL_WORDS))]
+        chances = softmax(of_words if len(directions) > 1 else logits)
         return [Substitute(self._vocabulary.words[index], float(chances[index])) for index in best]
 
 

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 from absl.flags import argparse_flags
 
+from elmo_tf import presets
+
 Flags = argparse.Namespace
 
 # As in elmo_tf.readers.source, which --help should not have to import.
@@ -26,8 +28,8 @@ _SWITCH: dict[str, Any] = {"action": "store_true"}
 _FILE = {"metavar": "FILE"}
 _SHARED: dict[str, tuple[str, dict[str, Any]]] = {
     "--model": (
-        "a preset (mini, small, medium, original, original-5.5b), or the folder, archive or "
-        "URL of a model, checkpoint, run or export (default: mini, the bundled model)",
+        f"a preset ({', '.join(presets.NAMES)}; default: {presets.BUNDLED_NAME}), or the folder, "
+        "archive or URL of a model, checkpoint, run or export",
         {},
     ),
     "--options-file": ("the original options.json", _FILE),
@@ -108,14 +110,22 @@ class Parser(argparse_flags.ArgumentParser):
             help="of a workbook with several, by name or by number from 1",
         )
 
-    def add_inference_flags(self) -> None:
-        self.add_shared("--model", *MODEL_FILES)
-        self.add_text_flags()
-        self.add_shared("--tokenizer")
+    def add_engine_flags(self) -> None:
         self.add_precision_flag("int8")
         text = "onnx starts sooner, and runs on the CPU (default: tensorflow, or onnx for int8)"
         self.add_choice("--engine", ["tensorflow", "onnx"], text)
         self.add_shared("--tf32")
+
+    def add_model_flags(self, or_vectors: bool = False) -> None:
+        """Those of every command that runs a model. `load_embedder` opens it, or `load_encoder`."""
+        text = _SHARED["--model"][0] + "; or a file of word vectors" * or_vectors
+        self.add_argument("--model", help=text)
+        self.add_shared(*MODEL_FILES, "--tokenizer", *["--vectors-encoding"] * or_vectors)
+        self.add_engine_flags()
+
+    def add_inference_flags(self) -> None:
+        self.add_model_flags()
+        self.add_text_flags()
         add = self.add_argument
         add("--batch-size", type=number(int, 1), help="the most sentences in a batch")
         add("--stateful", help="carry state between batches, as the original does", **_SWITCH)
@@ -163,13 +173,24 @@ def model_files(flags: Flags) -> dict[str, Any]:
     return {"vocab": flags.vocab_file, "options": flags.options_file, "weights": flags.weight_file}
 
 
+def _loading(flags: Flags) -> dict[str, Any]:
+    """The keywords of `elmo_tf.load` that the command line sets."""
+    names = flags.given & {"precision", "engine", "stateful", "batch_size"}
+    return values_of(flags, *sorted(names)) | model_files(flags)
+
+
 def load_embedder(flags: Flags) -> Any:
     from elmo_tf.embedder import open_embedder
 
-    running = values_of(flags, "stateful", "batch_size", "engine")
-    return open_embedder(
-        flags.model, flags.precision, flags.tokenizer, **running, **model_files(flags)
-    )
+    return open_embedder(flags.model, tokenizer=flags.tokenizer, **_loading(flags))
+
+
+def load_encoder(flags: Flags) -> Any:
+    """As `load_embedder`, but --model may be a file of word vectors."""
+    from elmo_paper.analysis import open_encoder
+
+    encoding = vars(flags).get("vectors_encoding", "utf-8")
+    return open_encoder(flags.model, encoding, flags.tokenizer, **_loading(flags))
 
 
 def open_stored_model(flags: Flags) -> Any:

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from elmo_cli.flags import MODEL_FILES, Flags, Parser, model_files, number, read_options, values_of
+from elmo_cli.flags import Flags, Parser, load_encoder, model_files, number, read_options, values_of
 
-_OPTIONS = "word", "sentence", "occurrence", "count", "any_word", "layer", "vectors", "tokenizer"
+_OPTIONS = "word", "sentence", "occurrence", "count", "any_word", "layer", "vectors"
 _PICTURE_OPTIONS = "picture", "overwrite", "clusters", "seed"
 
 
@@ -22,7 +22,6 @@ def add_flags(parser: Parser) -> None:
     add("--occurrence", type=number(int, 1), metavar="N", help="which use, if it has several")
     add("--count", type=number(int, 1), default=5, metavar="N", help="neighbours (default: 5)")
     add("--any-word", action="store_true", help="search the uses of all words, which is slower")
-    add("--model", help="a model, or a file of word vectors (default: the bundled model)")
     add("--layer", type=int, default=-1, metavar="N", help="from 0 (default: the top one)")
     add("--vectors", metavar="FILE", help="static vectors to compare with (default: layer 0)")
     add("--picture", metavar="FILE", help="a .png, .svg or .pdf of the word's uses, clustered")
@@ -30,13 +29,11 @@ def add_flags(parser: Parser) -> None:
     add("--clusters", type=number(int, 1), default=5, metavar="N", help="drawn (default: 5)")
     add("--seed", type=number(int, 0, 2**32 - 1), default=0, metavar="N", help="of the picture")
     add("--json", action="store_true", help="print the results as JSON")
-    parser.add_shared(*MODEL_FILES)
+    parser.add_model_flags(or_vectors=True)
     parser.add_text_flags()
-    parser.add_shared("--vectors-encoding", "--tokenizer", "--tf32")
 
 
 def run(flags: Flags) -> None:
-    from elmo_paper.analysis import open_encoder
     from elmo_paper.analysis.neighbours import find_neighbours
     from elmo_tf.files.lines import check_readable
 
@@ -48,7 +45,7 @@ def run(flags: Flags) -> None:
         PICTURE.checked(flags.picture, inputs, flags.overwrite)
     results = find_neighbours(
         *flags.files,
-        model=open_encoder(flags.model, flags.vectors_encoding, **model_files(flags)),
+        model=load_encoder(flags),
         reading=read_options(flags),
         **values_of(flags, *_OPTIONS, *_PICTURE_OPTIONS),
     )

@@ -34,6 +34,10 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
         kind = format_of(flags.input, flags.input_format)
         if own.get(kind, flags.tokenizer) != flags.tokenizer:
             yield "tokenizer", f"on {kind}, which holds tokens"
+    if value("kind") in ("pos", "senses") and flags.tokenizer != "whitespace":
+        yield "tokenizer", "on this probe's files, which hold tokens"
+    if value("kind") == "pairs":
+        yield "text_column id_column", "on pairs, which have --good-column and --bad-column"
     if command in ("vectors", "ngram"):
         yield "id_column", "here, as the results have no keys"
     if command in ("neighbours", "probe", "task") and not (value("vectors") or value("model")):

@@ -12,10 +12,6 @@ from elmo_tf.spec.stored_model import Mix
 Combination = Callable[[Sequence[np.ndarray]], np.ndarray]  # Of one sentence's layers.
 
 
-def average(layers: Sequence[np.ndarray]) -> np.ndarray:
-    return functools.reduce(np.add, layers) / len(layers)
-
-
 def learned_mix(mix: Mix | None) -> Combination:
     if mix is None:
         raise ModelError(

@@ -1,6 +1,7 @@
 """ELMo as a step of a scikit-learn pipeline."""
 
 import copy
+import math
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from elmo_tf.embedder import Embedder, load
 from elmo_tf.errors import InputError
 from elmo_tf.files.paths import Handle
-from elmo_tf.text.sentence_encoder import Layers, layer_indices
+from elmo_tf.text.sentence_encoder import Layers, layer_indices, vector_shape
 from elmo_tf.text.token_lists import Sentence
 
 try:
@@ -89,7 +90,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
 
     @property
     def _num_features(self) -> int:
-        return self.embedder_.dim * (self.embedder_.num_layers if self.layers == "all" else 1)
+        return math.prod(vector_shape(self.layers, self.embedder_.num_layers, self.embedder_.dim))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

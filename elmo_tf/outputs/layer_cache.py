@@ -17,6 +17,7 @@ from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import new_file
 from elmo_tf.files.json_files import check_version
 from elmo_tf.outputs.checks import checked_output
+from elmo_tf.outputs.model_mark import ModelMark
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -87,8 +88,12 @@ def cached_layers(
     token_shape: tuple[int, int],
     sentences: list[list[str]],
     compute: Callable[[], Iterator[np.ndarray]],
+    mark: Callable[[], ModelMark],
 ) -> CachedLayers:
-    """`of_model` comes from `model_hash`, and `token_shape` is `(layers, dim)`."""
+    """`of_model` comes from `model_hash`, and `token_shape` is `(layers, dim)`.
+
+    The digest alone decides whether a file is this model's, as early ones have no `mark`.
+    """
     with_text = of_model.copy()
     for tokens in sentences:
         with_text.update(json.dumps(tokens).encode())
@@ -96,7 +101,7 @@ def cached_layers(
     if not path.exists() or not _is_reusable(path, digest, splits):
         shape = splits[-1], *token_shape
         with replacing(checked_output(path)) as partial, new_file(partial) as file:
-            file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest})
+            file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "digest": digest} | mark())
             file["row_splits"] = splits
             vectors, checksums = file.create_dataset("vectors", shape, np.float32), []
             for start, end, layers in zip(splits[:-1], splits[1:], compute(), strict=True):

@@ -19,7 +19,9 @@ class Column(NamedTuple):
     usual_names: tuple[str, ...]
     flag: str | None = None
     chosen: str | None = None  # By that flag: a name, or a number from 1.
-    kind: Literal["text", "label", "id", "list"] = "text"
+    kind: Literal["text", "label", "id", "list", "kept"] = (
+        "text"  # A kept one may be any other too.
+    )
     optional: bool = False
 
     @property

@@ -84,9 +84,12 @@ def _positions(
         None if c.optional and not c.candidates(header) else c.position(header, place, otherwise)
         for c in columns
     ]
-    taken = [n for n, c in zip(positions, columns, strict=True) if n is not None and c.kind != "id"]
+    found = zip(positions, columns, strict=True)
+    taken = [n for n, column in found if n is not None and column.kind not in ("id", "kept")]
     if len(set(taken)) < len(taken):
-        raise InputError(f"{place}: one column cannot be both the text and the label.")
+        raise InputError(
+            f"{place}: one column cannot be both the text and the label, or two texts."
+        )
     return positions
 
 

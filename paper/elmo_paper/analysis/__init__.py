@@ -12,6 +12,7 @@ from elmo_tf.errors import InputError, check_count, refuse_unused
 from elmo_tf.files.paths import Handle
 from elmo_tf.loaders.word_vectors import holds_word_vectors, read_word_vectors
 from elmo_tf.text.sentence_encoder import SentenceEncoder
+from elmo_tf.text.tokenizers import checked_tokenizer
 
 __all__ = ["open_encoder"]
 
@@ -20,15 +21,20 @@ AnyEncoder = SentenceEncoder | Handle | None
 
 
 def open_encoder(
-    handle: AnyEncoder = None, vectors_encoding: str = "utf-8", **files: Any
+    handle: AnyEncoder = None,
+    vectors_encoding: str = "utf-8",
+    tokenizer: str | None = None,
+    **loading: Any,
 ) -> SentenceEncoder:
     """A file of word vectors, or any model that `elmo_tf.load` opens or returns."""
     if isinstance(handle, SentenceEncoder):
         return handle
     if handle is not None and holds_word_vectors(handle):
-        refuse_unused(files, "with a file of word vectors")
-        return read_word_vectors(handle, encoding=vectors_encoding)
-    return open_embedder(handle, **files)
+        refuse_unused(loading, "with a file of word vectors")
+        vectors = read_word_vectors(handle, encoding=vectors_encoding)
+        vectors.tokenizer = checked_tokenizer(tokenizer or vectors.tokenizer)
+        return vectors
+    return open_embedder(handle, tokenizer=tokenizer, **loading)
 
 
 def normalised(vectors: np.ndarray) -> np.ndarray:
