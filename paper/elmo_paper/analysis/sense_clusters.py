@@ -59,13 +59,31 @@ def cluster_senses(
     vectors = np.stack(
         [normalised(array[at]) for (_, at), array in zip(occurrences, arrays, strict=True)]
     )
+    return senses_of(word, occurrences, vectors, clusters, seed)
+
+
+def senses_of(
+    word: str, occurrences: list[Occurrence], vectors: np.ndarray, clusters: int, seed: int = 0
+) -> Senses:
+    """Clusters these uses by their vectors, which have length 1."""
     distinct, needed = len(np.unique(vectors.round(3), axis=0)), max(2, clusters)
     if distinct < needed or vectors.shape[1] < 2:
         raise InputError(
             f"The picture needs {needed} different vectors of {word!r}, and found {distinct}. "
             "Give more text or fewer --clusters, and a model and layer that read context."
         )
-    cluster = _cluster(vectors, clusters, seed)
+    return describe_groups(word, occurrences, vectors, _cluster(vectors, clusters, seed), seed)
+
+
+def describe_groups(
+    word: str,
+    occurrences: list[Occurrence],
+    vectors: np.ndarray,
+    cluster: np.ndarray,
+    seed: int,
+    merits: np.ndarray | None = None,
+) -> Senses:
+    """Lays the uses out, and labels each group. Its examples are central, or have most `merits`."""
     layout = PCA(2, random_state=seed)
     if len(occurrences) >= TSNE_FROM:
         layout = TSNE(perplexity=min(30, len(occurrences) / 4), max_iter=500, random_state=seed)
@@ -74,10 +92,11 @@ def cluster_senses(
     for index in range(cluster.max() + 1):
         members = np.flatnonzero(cluster == index)
         cosines = (vectors @ normalised(vectors[members].mean(0))).tolist()
-        central = sorted(members, key=cosines.__getitem__, reverse=True)[:EXAMPLES]
+        merit = cosines if merits is None else merits.tolist()
+        best = sorted(members, key=merit.__getitem__, reverse=True)[:EXAMPLES]
         examples = [
             Use(tokens=occurrences[i][0], position=occurrences[i][1], cosine=cosines[i])
-            for i in central
+            for i in best
         ]
         phrases = _typical([contexts[member] for member in members], contexts)
         labels.append(ClusterLabel(phrases=phrases, examples=examples))

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,11 @@ _CJK_FONTS = "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Ze
 _TITLE_END, _CREATOR = "clustered by their vectors", "elmo-tf neighbours"
 
 
-def draw_senses(senses: Senses) -> Figure:
-    """The uses on the left; each cluster's typical phrases and central examples on the right."""
+def draw_senses(senses: Senses, corpora: Sequence[str] = ()) -> Figure:
+    """The uses on the left; each cluster's typical phrases and examples on the right.
+
+    With the names of `corpora`, each cluster is the uses from one of them.
+    """
     installed = font_manager.get_font_names()
     fonts = ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
     # Corpus text stays text: a "$" starts no formula.
@@ -37,7 +41,8 @@ def draw_senses(senses: Senses) -> Figure:
     legend = figure.add_axes((0.46, 0.03, 0.53, 0.85))
     plot.set_axis_off()
     legend.set_axis_off()
-    title = f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, {_TITLE_END}"
+    grouping = "in two corpora" if corpora else _TITLE_END
+    title = f"{len(points):,} uses of “{printable(senses['word'])[:40]}”, {grouping}"
     figure.text(0.03, 0.93, title, size=14, weight="bold", **plain)
     halo = [patheffects.withStroke(linewidth=4, foreground="white")]
     for index, label in enumerate(senses["labels"]):
@@ -45,10 +50,13 @@ def draw_senses(senses: Senses) -> Figure:
         xs, ys = members.T
         plot.scatter(xs, ys, s=18, c=colour, marker=_MARKERS[index], alpha=0.7, linewidths=0)
         x, y = float(np.median(xs)), float(np.median(ys))
-        plot.text(x, y, str(index + 1), size=15, weight="bold", ha="center", path_effects=halo)
+        name = printable(corpora[index])[-24:] if corpora else str(index + 1)
+        if not corpora:  # Corpora mostly overlap, and so would their names.
+            plot.text(x, y, name, size=15, weight="bold", ha="center", path_effects=halo)
         height = 1 - (index + 0.3) / len(senses["labels"])
         phrases = printable(", ".join(label["phrases"]))[:48]
-        heading = f"{index + 1}  {phrases or 'no typical phrase'}  ({len(members):,})"
+        sign = f"{'●■'[index]} {name}:" if corpora else name
+        heading = f"{sign}  {phrases or 'no typical phrase'}  ({len(members):,})"
         top = legend.text(0, height, heading, size=11.5, weight="bold", color=colour, **plain)
         for line, use in enumerate(label["examples"], 1):
             _write_example(legend, top, line, use, plain)
