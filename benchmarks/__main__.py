@@ -11,6 +11,7 @@ from elmo_tf.engines.cores import usable_cores
 
 SUITES = "embedding", "start", "scaling", "training", "serving", "memory", "tables", "soak"
 SUITES += "manylangs", "pipeline", "pipeline_faults", "tokenizer"
+SUITES += "explore", "compare"
 
 
 def main() -> None:
@@ -24,6 +25,7 @@ def main() -> None:
     add("--peer-batch-sizes", nargs="+", type=int, default=[32, 64, 128], help="the best is used")
     add("--rounds", type=int, default=3, help="timed runs of each contender")
     add("--requests", type=int, default=10_000, help="in the soak")
+    add("--tokens", type=int, default=1_000_000, help="in each of compare's two corpora")
     add("--chart", type=Path, help="where embedding draws its chart")
     add("--before", type=Path, help="an earlier checkout: compare with it, in place of the suites")
     flags = parser.parse_args()
@@ -31,8 +33,8 @@ def main() -> None:
         parser.error(f"there is no suite {unknown.pop()}")
     if not flags.before and {"training", "memory"} & set(flags.suites) and len(flags.corpus) < 10:
         parser.error("training and memory need --corpus with at least ten files")
-    if not flags.before and "pipeline" in flags.suites and not flags.corpus:
-        parser.error("pipeline needs --corpus")
+    if not flags.before and {"pipeline", "compare"} & set(flags.suites) and not flags.corpus:
+        parser.error("pipeline and compare need --corpus")
 
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     cpu = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text()))

@@ -1,0 +1,1 @@
+"""The page of `elmo-tf explore`: its server, and what that answers."""
