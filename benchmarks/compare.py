@@ -1,30 +1,14 @@
 """`compare` on two halves of one corpus, with a word planted in the second."""
 
 import json
-import subprocess
 import sys
-import time
 from argparse import Namespace
 from pathlib import Path
 
-from benchmarks.harness import COMMAND, print_table
+from benchmarks.harness import measured, print_table
 from elmo_tf.readers.text_files import TextFiles
 
 PLANTED, REPLACED = "police", "percent"
-
-# The same launcher for both commands, since a child's peak starts from the size of its parent.
-_LAUNCHER = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
-)
-
-
-def _measured(*arguments: object) -> tuple[list[str], float, int]:
-    """A command's lines of output, its seconds and its peak memory in MiB."""
-    command = [sys.executable, "-c", _LAUNCHER, *COMMAND, *map(str, arguments)]
-    start = time.perf_counter()
-    *lines, peak = subprocess.check_output(command, text=True).splitlines()
-    return lines, time.perf_counter() - start, int(peak)
 
 
 def _write_halves(corpus: list[str], tokens: int, scratch: Path) -> list[Path]:
@@ -46,8 +30,8 @@ def run(flags: Namespace) -> None:
     for tokens in flags.tokens // 10, flags.tokens:
         a, b = _write_halves(flags.corpus, tokens, flags.scratch)
         (both := flags.scratch / "both.txt").write_bytes(a.read_bytes() + b.read_bytes())
-        _, embedding, _ = _measured("embed", both, flags.scratch / "both.npy", "--pooled", "--top")
-        (printed,), seconds, peak = _measured("compare", a, b, "--json")
+        _, embedding, _ = measured("embed", both, flags.scratch / "both.npy", "--pooled", "--top")
+        (printed,), seconds, peak = measured("compare", a, b, "--json")
         p_values = {row["word"]: row["p_value"] for row in json.loads(printed)["words"]}
         rank = [*p_values, PLANTED].index(PLANTED) + 1
         others = [p < 0.01 for word, p in p_values.items() if word != PLANTED]

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -83,10 +84,17 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def peak_mib(*arguments: object) -> int:
     """Runs `elmo-tf`, and returns its peak resident memory."""
+    return measured(*arguments)[2]
+
+
+def measured(*arguments: object) -> tuple[list[bytes], float, int]:
+    """Runs `elmo-tf`, and returns its lines of output, its seconds and its peak memory in MiB."""
     # A small launcher, since a child's peak starts from the size of its parent.
     code = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
     )
     command = [sys.executable, "-c", code, *COMMAND, *map(str, arguments)]
-    return int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+    start = time.perf_counter()
+    *lines, peak = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return lines, time.perf_counter() - start, int(peak)

@@ -1,6 +1,7 @@
 """Rank the words that two corpora use differently."""
 
 import json
+import sys
 from typing import Any
 
 from elmo_cli.flags import Flags, Parser, load_embedder, number, read_options, values_of
@@ -56,7 +57,8 @@ def run(flags: Flags) -> None:
         **values_of(flags, *_OPTIONS),
     )
     if flags.json:
-        print(json.dumps(results))
+        json.dump(results, sys.stdout)  # In pieces, as it may be tens of megabytes.
+        print()
     else:
         _print_ranking(results["words"], flags.count)
 

@@ -84,7 +84,7 @@ def test_the_page(model, scoring_model, corpus):
 
 
 def check_what_is_shown(page, model):
-    expect(page.locator("#likeness tbody tr")).to_have_count(2)  # The example, with no click.
+    expect(page.locator("#likeness > li")).to_have_count(2)  # The example, with no click.
     page.get_by_label("Type sentences").fill(TEXT)
     expect(page.locator(".token .word")).to_have_text(TEXT.split())
     first, _, second = TEXT.splitlines()
@@ -102,13 +102,14 @@ def check_what_is_shown(page, model):
         expect(page.locator(f"#substitutes .{direction} .word")).to_have_text(words)
     one, other = map(normalised, model.embed([first, second], "all"))
     cosines = [f"{cosine:.2f}" for cosine in (one[:, 1] * other[:, 2]).sum(-1)]
-    expect(page.locator("#likeness td")).to_have_text([first, *cosines])
+    expect(page.locator("#likeness .excerpt, #likeness .figure")).to_have_text([first, *cosines])
 
     sentences = [[token.text for token in tokens] for tokens in model.tokenize(CORPUS)]
     for layer in 2, 1:
         nearest = nearest_uses(model, second.split(), 2, sentences, layer=layer)
         expect(page.locator("#nearest b")).to_have_text([f"{u['cosine']:.2f}" for u in nearest])
         page.get_by_label("Compare in").select_option("1")
+    expect(page.locator("#nearest .note").first).to_contain_text("· corpus.txt:")
     expect(page.locator("#map path")).to_have_count(len(CORPUS))
     expect(page.locator("#groups li")).to_have_count(2)
     page.locator("#map .rank").last.hover()
@@ -134,7 +135,7 @@ def check_awkward_text(page):
 def test_a_model_without_a_softmax_says_what_it_cannot_show():
     explorer = Explorer(elmo_tf.load(STANDARD, engine="onnx"), "standard")
     with serving(explorer) as server, opened(server.url) as page:
-        expect(page.locator("#likeness tbody tr")).to_have_count(2)
+        expect(page.locator("#likeness > li")).to_have_count(2)
         expect(page.get_by_text("cannot show surprisal or substitutes")).to_be_visible()
         expect(page.get_by_text("has no softmax")).to_be_visible()
         expect(page.get_by_text("name a corpus")).to_be_visible()

@@ -104,7 +104,7 @@ def compare(
             samples.append(UseSamples(sentences, max_uses, seed, encoder.dim, scratch))
             samples[-1].fill(corpus, find, encoder, layer)
         # Words with as many uses follow each other, and share their random splits.
-        tested.sort(key=lambda each: [min(max_uses, own.sentences[each]) for own in counts])
+        tested.sort(key=lambda each: sum(min(max_uses, own.sentences[each]) for own in counts))
         changes = [_change(each, samples, counts, seed) for each in tested]
         changes.sort(key=lambda change: (-change["change"], change["word"]))
         if target:
@@ -172,7 +172,8 @@ def permutation_test(a: np.ndarray, b: np.ndarray, seed: int = 0) -> tuple[float
     """The distance between two sets of vectors, their change, and its p-value."""
     vectors = np.concatenate([a, b], dtype=np.float64)
     # The sums of a split's two parts meet only in dot products, which those of the uses give.
-    products, in_a = vectors @ vectors.T, _splits(len(a), len(b), seed)
+    products = vectors @ vectors.T
+    in_a = (_shuffles(len(vectors), seed) < len(a)).astype(float)  # [splits, uses]
     a_a = np.einsum("su,su->s", in_a @ products, in_a)
     a_b = in_a @ products.sum(1) - a_a
     b_b = products.sum() - a_a - 2 * a_b
@@ -183,11 +184,11 @@ def permutation_test(a: np.ndarray, b: np.ndarray, seed: int = 0) -> tuple[float
 
 
 @functools.lru_cache(1)
-def _splits(size_a: int, size_b: int, seed: int) -> np.ndarray:
-    """`[splits, uses]`: 1 for the uses that go to A. The true split is first."""
-    splits = np.tile(np.repeat([1.0, 0.0], [size_a, size_b]), (1 + PERMUTATIONS, 1))
-    np.random.default_rng(seed).permuted(splits[1:], axis=1, out=splits[1:])
-    return splits
+def _shuffles(size: int, seed: int) -> np.ndarray:
+    """Rows of the numbers below `size`: the first in order, and the rest at random."""
+    rows = np.tile(np.arange(size), (1 + PERMUTATIONS, 1))
+    np.random.default_rng(seed).permuted(rows[1:], axis=1, out=rows[1:])
+    return rows
 
 
 def _most_unlike(own: np.ndarray, other: np.ndarray) -> list[int]:
@@ -214,7 +215,8 @@ def _draw(
     a, b = (sample.vectors(word) for sample in samples)
     uses = []
     for sample, own in zip(samples, (a, b), strict=True):
-        for _, (*_, tokens), span in sample.places(word, range(len(own))):
+        for _, record, span in sample.places(word, range(len(own))):
+            tokens = record.tokens  # A phrase becomes one of them.
             whole = [*tokens[: span.start], " ".join(tokens[span]), *tokens[span.stop :]]
             uses.append((whole, span.start))
     vectors, sides = np.concatenate([a, b]), np.repeat([0, 1], [len(a), len(b)])

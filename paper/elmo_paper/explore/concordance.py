@@ -3,6 +3,7 @@
 import array
 import collections
 import functools
+import os
 import random
 import sys
 import warnings
@@ -29,7 +30,11 @@ class Concordance:
         from elmo_paper.analysis.sense_clusters import senses_of
 
         self._senses_of, self._encoder = senses_of, encoder
-        self._name, self._size, self._is_whole = corpus.name, 0, True
+        # A class need not read the teacher's folders: files are named from the one that they share.
+        shared = os.path.commonpath([os.path.dirname(os.path.abspath(p)) for p in corpus.paths])
+        names = {path: os.path.relpath(path, shared) for path in corpus.paths}
+        self._name = " and ".join(names.values()) if len(names) < 3 else f"{len(names):,} files"
+        self._size, self._is_whole = 0, True
         self._sentences: list[tuple[list[str], str]] = []  # Each with its file and line.
         self._holding: dict[str, array.array] = collections.defaultdict(lambda: array.array("I"))
         for path, record in corpus.records():
@@ -41,7 +46,7 @@ class Concordance:
             tokens = list(map(sys.intern, record.tokens))
             for word in set(tokens):
                 self._holding[word].append(len(self._sentences))
-            self._sentences.append((tokens, f"{path}:{record.line}"))
+            self._sentences.append((tokens, f"{names[path]}:{record.line}"))
             self._size += len(tokens)
         if not self._size:
             raise InputError(f"{corpus.name} holds no text.")

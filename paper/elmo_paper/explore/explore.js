@@ -30,7 +30,8 @@ function shaded(node, share) {
 }
 const bits = (direction, value, label = value.toFixed(1)) =>
   shaded(html("span", { class: `bits ${direction}` }, label), value / MOST_BITS);
-const figure = (text) => html("span", { class: "figure" }, text);
+const bar = (label, figure, share) =>
+  shaded(html("li", { class: "bar" }, label, html("span", { class: "figure" }, figure)), share);
 const excerpt = ([before, word, after]) =>
   html("span", { class: "excerpt", dir: "auto" }, `${before} `, html("mark", {}, word), ` ${after}`);
 
@@ -100,8 +101,8 @@ function tokenButton(token, sentence, position) {
     button.ariaLabel = `${token.word}: ${figures}${token.unknown ? ", outside the vocabulary" : ""}`;
   }
   button.onclick = () => {
+    $("error").textContent = "";
     choose({ sentence, position, word: token.word.toLowerCase() });
-    if (matchMedia("(pointer: coarse)").matches) $("chosen").scrollIntoView({ block: "nearest" });
   };
   return button;
 }
@@ -141,18 +142,17 @@ function showWord({ excerpt: context, substitutes, uses }) {
   const columns = Object.entries(substitutes).map(([direction, words]) => {
     const rows = words.map(([word, chance]) => {
       const percent = chance < 0.001 ? "<0.1%" : `${(100 * chance).toFixed(1)}%`;
-      const row = html("li", { class: "bar" }, html("span", { class: "word" }, word), figure(percent));
-      return shaded(row, chance / words[0][1]);
+      return bar(html("span", { class: "word" }, word), percent, chance / words[0][1]);
     });
     return html("div", { class: direction }, html("h3", {}, HEADINGS[direction]), html("ol", {}, ...rows));
   });
   $("substitutes").replaceChildren(...columns);
 
-  const cell = (cosine) => html("td", {}, shaded(html("div", { class: "bar" }, figure(cosine.toFixed(2))), cosine));
-  const titles = ["Other use", ...layerNames].map((title) => html("th", { scope: "col" }, title));
-  const rows = uses.map((use) => html("tr", {}, html("td", {}, excerpt(use.excerpt)), ...use.cosines.map(cell)));
-  $("likeness").replaceChildren(html("thead", {}, html("tr", {}, ...titles)), html("tbody", {}, ...rows));
-  $("likeness").hidden = !uses.length;
+  const rows = uses.map((use) => {
+    const layers = use.cosines.map((cosine, layer) => bar(`Layer ${layer}`, cosine.toFixed(2), cosine));
+    return html("li", {}, excerpt(use.excerpt), html("ol", {}, ...layers));
+  });
+  $("likeness").replaceChildren(...rows);
   $("no-uses").hidden = uses.length > 0;
 }
 
@@ -223,7 +223,6 @@ function showMap({ points, cluster, labels }, uses, nearest) {
 // The start
 
 const about = await ask("about", {});
-const layerNames = Array.from({ length: about.layers }, (_, layer) => `Layer ${layer}`);
 $("model").textContent = `Model: ${about.model} · ${count(about.layers, "layer")} of ${about.dim} numbers`;
 $("why-no-scores").textContent = about.why_no_scores;
 $("no-scores").hidden = !about.why_no_scores;
@@ -233,7 +232,8 @@ for (const direction of ["forward", "backward"]) {
   $(`${direction}-scale`).append(...steps.map((step) => bits(direction, step, step < MOST_BITS ? step : `${step}+`)));
 }
 $("no-corpus").hidden = Boolean(about.corpus);
-$("layer").append(...layerNames.map((name, layer) => new Option(name, layer, true, true)).slice(1));
+for (let layer = 1; layer < about.layers; layer++) $("layer").add(new Option(`Layer ${layer}`, layer));
+$("layer").value = about.layers - 1;
 $("layer").onchange = lookUp;
 let pause;
 $("text").oninput = () => {
