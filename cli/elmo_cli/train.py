@@ -16,6 +16,9 @@ _OVERRIDES = [
     ("--negatives --n-negative-samples-batch", "n_negative_samples_batch", int, "sampled words"),
     ("--optimizer", "optimizer", str.lower, "adagrad (the paper's) or adam"),
     ("--learning-rate", "learning_rate", float, "with adam, its peak"),
+    ("--encoder-rate-share", "encoder_rate_share", float, "of that rate; 0.03 with --vectors"),
+    ("--softmax-rate-share", "softmax_rate_share", float, "likewise; 0.3 with --vectors"),
+    ("--fit-steps", "fit_steps", int, "to fit the encoder to --vectors (default: to suit them)"),
     ("--warmup-steps", "warmup_steps", int, "with adam, steps to the peak"),
     ("--weight-decay", "weight_decay", float, "with adam"),
     ("--clip-norm --all-clip-norm-val", "all_clip_norm_val", float, "of the whole gradient"),
@@ -41,10 +44,12 @@ def add_flags(parser: Parser) -> None:
     add("--output", "--save-dir", required=True, metavar="DIR", help="the run's folder")
     add(
         "--config",
-        help="mini (default), small, medium, original; the variants mini-char-lstm, mini-words, "
-        "mini-transformer and mini-taglm; or a bilm-tf options.json",
+        help="mini (default), compact, small, medium, original; the variants mini-char-lstm, "
+        "mini-words, mini-transformer and mini-taglm; or a bilm-tf options.json",
     )
     add("--from", dest="parent", metavar="MODEL", help="a model to fine-tune")
+    add("--vectors", metavar="FILE", help="word vectors to start from, as GloVe or word2vec text")
+    parser.add_shared("--vectors-encoding")
     add("--vocab-file", metavar="FILE", help="the words to predict (default: the most frequent)")
     add("--dev", metavar="FILE", help="held-out text, on which the best checkpoint is chosen")
     add(
@@ -88,7 +93,9 @@ def run(flags: Flags) -> None:
     overrides = {name: v for name, v in values_of(flags, *options).items() if v is not None}
     if flags.tokenizer:
         overrides["elmo_tf.tokenizer"] = flags.tokenizer
-    names = "config", "parent", "vocab_file", "checkpoint_seconds", "max_minutes"
-    given = values_of(flags, *names, "split_sentences", "language") | {"dev_file": flags.dev}
+    names = "config", "parent", "vocab_file", "checkpoint_seconds", "max_minutes", "vectors"
+    given = values_of(flags, *names, "vectors_encoding", "split_sentences", "language") | {
+        "dev_file": flags.dev
+    }
     output, reading = local_path(flags.output), read_options(flags)
     train(Job(files, output, overrides=overrides, reading=reading, **given), flags.devices)

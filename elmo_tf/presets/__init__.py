@@ -3,7 +3,8 @@
 from pathlib import Path
 
 BUNDLED_NAME = "mini"
-BUNDLED_FOLDER = Path(__file__).parent / BUNDLED_NAME
+FOLDER = Path(__file__).parent
+BUNDLED_FOLDER = FOLDER / BUNDLED_NAME
 
 ALLENAI_URL = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo"
 ALLENAI_MODELS = {

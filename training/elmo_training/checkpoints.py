@@ -22,10 +22,12 @@ from elmo_tf.spec.arrays import Arrays
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.corpus import CORPUS_FILES, Corpus
 from elmo_training.job import Job
+from elmo_training.recipe import Recipe
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CHECKPOINT = RUN_CHECKPOINT
 CORPUS, LOGS = "corpus", "logs"
+VECTORS = "--vectors"  # The setting that holds the name of their file.
 # What versions 1 and 2 did without saying so. A run keeps to it for good.
 _EARLIER_SETTINGS = {"is_from_earlier_release": True, "split_sentences": False, "language": None}
 _FIRST_FORMATS = {"auto", "text", "conllu", "fasta"}  # Every release reads these alike.
@@ -35,6 +37,10 @@ class Checkpoint(NamedTuple):
     weights: Arrays
     progress: Arrays  # Optimiser, LSTM state, data position, step. Randomness follows the step.
     settings: dict[str, Any]
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.progress["step"] or self.progress.get("fit/step"))
 
 
 def write_checkpoint(
@@ -68,6 +74,8 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
             "with another --output."
         ) from None
     check_version(settings.pop("format_version", None), FORMAT_VERSION, path)
+    settings["recipe"] = Recipe().model_dump() | settings["recipe"]  # Versions add options.
+    settings["fixed"].setdefault(VECTORS, None)
     return Checkpoint(weights, progress, _EARLIER_SETTINGS | settings)
 
 

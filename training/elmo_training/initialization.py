@@ -23,6 +23,7 @@ from elmo_tf.spec.stored_model import StoredModel
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START, SPECIAL_WORDS, UNKNOWN, Vocabulary
 from elmo_training.corpus import Corpus
 from elmo_training.recipe import Recipe, read_config
+from elmo_training.word_targets import WordTargets
 
 FINE_TUNING_RATE = 0.0005
 LOW_COVERAGE = 0.8  # Text in a model's own language is usually well above this.
@@ -93,6 +94,7 @@ def initial_weights(
     vocabulary: Vocabulary,
     corpus: Corpus,
     recipe: Recipe,
+    targets: WordTargets | None = None,
 ) -> Arrays:
     """The parent's weights, with rows for the words of `vocabulary`. Layers initialise the rest."""
     arrays = {
@@ -119,7 +121,9 @@ def initial_weights(
     for weights, biases in softmax_names(architecture):
         arrays[weights] = random.standard_normal((len(vocabulary), size), np.float32) * size**-0.5
         arrays[biases] = np.zeros(len(vocabulary), np.float32)
-        if parent is not None or recipe.optimizer == "adam":
+        if targets:
+            targets.fill(arrays[weights], vocabulary)
+        if parent is not None or targets or recipe.optimizer == "adam":
             arrays[biases] = _log_frequencies(vocabulary, corpus)
     return arrays
 

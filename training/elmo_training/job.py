@@ -82,6 +82,8 @@ class Job:
     max_minutes: float = math.inf
     split_sentences: bool | None = None  # By default, in each file that clearly holds documents.
     language: str | None = None
+    vectors: str | None = None  # A file of word vectors to start from.
+    vectors_encoding: str = "utf-8"
 
     def text_of(self, paths: list[str], tokenizer: Tokenizer) -> CorpusFiles:
         reading = dataclasses.replace(self.reading, tokenizer=tokenizer)
@@ -93,9 +95,12 @@ class Job:
             (recipe.max_steps, ["n_epochs"], "with --max-steps"),
             (self.vocab_file, ["n_tokens_vocab"], "with --vocab-file"),
             (not recipe.sample_softmax, ["n_negative_samples_batch"], "without sample_softmax"),
+            (not self.vectors, ["fit_steps"], "without --vectors"),
         ]:
             if holds:
                 refuse_overrides(self.overrides, unused, circumstance)
+        if self.parent:
+            refuse_unused({"--vectors": self.vectors}, "with --from, which keeps a model's weights")
         if self.split_sentences is False:
             refuse_unused({"--language": self.language}, "with --no-split-sentences")
         refuse_unused({"--id-column": self.reading.id_column}, "on training")

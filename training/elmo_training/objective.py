@@ -39,6 +39,8 @@ class Objective:
             for name, slot in named_variables(self.bilm).items()
             if slot.variables[0].trainable
         } | {name: Slot([v], v.shape) for name, v in self.softmax.items()}
+        of_encoder = set(map(id, self.bilm.token_encoder.weights))
+        self.encoder = {n: s for n, s in self.trained.items() if id(s.variables[0]) in of_encoder}
 
     def __call__(
         self, batch: Batch, state: BiLMState, seed: tf.Tensor

@@ -13,6 +13,7 @@ from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.formats import refuse_other_options
 from elmo_tf.loaders.handles import open_model
+from elmo_tf.loaders.word_vectors import WordVectors, read_word_vectors
 from elmo_tf.readers.formats import format_of
 from elmo_tf.spec.architecture import Architecture, StackOptions, validated
 from elmo_tf.spec.arrays import SOFTMAX, Arrays
@@ -34,7 +35,14 @@ from elmo_training.initialization import (
     recipe_for,
 )
 from elmo_training.job import CorpusFiles, Job
-from elmo_training.recipe import BUILT_IN_CONFIGS, Recipe, overridden, read_config
+from elmo_training.recipe import (
+    BUILT_IN_CONFIGS,
+    RATE_SHARES_WITH_VECTORS,
+    Recipe,
+    overridden,
+    read_config,
+)
+from elmo_training.word_targets import WordTargets
 
 # A new softmax's first gradients would undo what a parent has learned.
 SOFTMAX_ONLY_STEPS = 200
@@ -54,6 +62,7 @@ class Plan:
     tokens_per_step: int  # On all devices.
     coverage: float  # The share of the corpus's tokens that are in the vocabulary.
     start_state: Arrays  # The parent's, if it was primed. It suits the model until the first step.
+    targets: WordTargets | None  # What the encoder has yet to be fitted to.
 
 
 def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True) -> Plan:
@@ -64,7 +73,7 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     saved = checkpoints.read_checkpoint(job.output)
     if is_chief:
         checkpoints.remove_old_partial_files(job.output)
-    if saved and not saved.progress["step"]:
+    if saved and not saved.has_begun:
         saved = None  # A run that never took a step has nothing to lose.
     if saved and job.split_sentences is None:
         split, language = saved.settings["split_sentences"], saved.settings["language"]
@@ -76,12 +85,15 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
         "tokenizer": tokenizer,
         "optimizer": recipe.optimizer,
         "seed": recipe.seed,
+        checkpoints.VECTORS: job.vectors and Path(job.vectors).name,  # It may have moved, or gone.
     }
     check_same_settings(fixed, saved, job.output)
     inherited = parent.model.vocabulary if parent else None
     vocabulary = read_vocabulary(job.vocab_file, inherited) if job.vocab_file else None
     if vocabulary:
         check_same_settings({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
+    # Before the corpus, whose counting can take hours: a wrong file should fail first.
+    table = _word_vectors(job) if job.vectors and not saved else None
     with checkpoints.suggesting_text_format(job, saved):
         dev = _dev_sentences(job, tokenizer)
         files = job.text_of(job.files, tokenizer)
@@ -103,13 +115,16 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     if saved:
         weights, progress = saved.weights, saved.progress
         softmax_only = saved.settings["softmax_only_steps"]
+        targets = WordTargets.from_arrays(progress)
         for name, then, now in checkpoints.differences(
             saved.settings["recipe"], recipe.model_dump()
         ):
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
-        weights = initial_weights(base, architecture, vocabulary, corpus, recipe)
+        size = architecture.stack.projection_dim
+        targets = table and WordTargets.of(table, corpus.word_counts(), size, str(job.vectors))
+        weights = initial_weights(base, architecture, vocabulary, corpus, recipe, targets)
         progress = parent.adagrad_state_for(vocabulary) if parent else {}
         new_softmax = base is not None and not base.has(SOFTMAX)
         softmax_only = min(SOFTMAX_ONLY_STEPS, total_steps // 10) if new_softmax else 0
@@ -127,7 +142,7 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     model = StoredModel(architecture, weights, tokenizer, vocabulary, mix_layer_norm)
     sizes = total_steps, tokens_per_step, coverage(vocabulary, corpus)
     start = parent.start_state if parent else {}
-    return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, *sizes, start)
+    return Plan(model, vocabulary, recipe, corpus, dev, progress, settings, *sizes, start, targets)
 
 
 def _configured(
@@ -151,7 +166,7 @@ def _configured(
             f"A model with {architecture.encoder_key} cannot be trained as a language model here. "
             "To fine-tune it on a task, use the Keras layer with trainable_bilm=True."
         )
-    recipe = validated(Recipe, options, source)
+    recipe = validated(Recipe, (RATE_SHARES_WITH_VECTORS if job.vectors else {}) | options, source)
     if parent and architecture.as_options() != parent.model.architecture.as_options():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")
     if not checkpoints.is_from_earlier_release(saved):  # Its command must go on working.
@@ -221,6 +236,10 @@ def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
     return Parent(model, recipe_for(model, recipe), {})
+
+
+def _word_vectors(job: Job) -> WordVectors:
+    return read_word_vectors(str(job.vectors), encoding=job.vectors_encoding)
 
 
 def _vocabulary_summary(vocabulary: Vocabulary) -> str:

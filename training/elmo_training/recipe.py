@@ -10,7 +10,7 @@ from elmo_tf.errors import InputError, refuse_unused
 from elmo_tf.files.json_files import read_json
 from elmo_tf.spec.architecture import ENCODERS, STACKS, Section
 
-NAMED_CONFIGS = "mini", "small", "medium", "original"
+NAMED_CONFIGS = "mini", "compact", "small", "medium", "original"
 VARIANT_CONFIGS = "mini-char-lstm", "mini-words", "mini-transformer", "mini-taglm"
 BUILT_IN_CONFIGS = NAMED_CONFIGS + VARIANT_CONFIGS
 MAX_COUNTED_VOCABULARY = 2_000_000
@@ -25,6 +25,9 @@ _FLAGS = {  # Those that are not named after their option.
 }
 MIN_STEPS_PER_EPOCH = 200
 SMALLEST_FITTED_BATCH = 4
+# At the full rate, the first steps would undo what the encoder and the softmax took from vectors.
+RATE_SHARES_WITH_VECTORS = {"encoder_rate_share": 0.03, "softmax_rate_share": 0.3}
+WORDS_PER_FIT_STEP, FIT_DRAWS_PER_WORD = 512, 30
 
 
 class Recipe(Section):
@@ -32,6 +35,9 @@ class Recipe(Section):
 
     optimizer: Literal["adagrad", "adam"] = "adagrad"
     learning_rate: Annotated[float, Field(gt=0)] | None = None
+    encoder_rate_share: Annotated[float, Field(ge=0)] = 1.0  # Of the learning rate.
+    softmax_rate_share: Annotated[float, Field(ge=0)] = 1.0
+    fit_steps: Annotated[int, Field(ge=1)] | None = None  # Of the encoder to word vectors.
     warmup_steps: Annotated[int, Field(ge=0)] = 200  # Adam only, as is weight decay.
     weight_decay: Annotated[float, Field(ge=0, lt=1)] = 0.0
     all_clip_norm_val: Annotated[float, Field(gt=0)] | None = 10.0
@@ -60,6 +66,11 @@ class Recipe(Section):
         while rows_per_epoch / size < MIN_STEPS_PER_EPOCH and size // 2 >= SMALLEST_FITTED_BATCH:
             size //= 2
         return size
+
+    def fit_steps_for(self, words: int) -> int:
+        return self.fit_steps or max(
+            MIN_STEPS_PER_EPOCH, FIT_DRAWS_PER_WORD * words // WORDS_PER_FIT_STEP
+        )
 
 
 def read_config(name_or_path: str) -> dict[str, Any]:

@@ -50,10 +50,44 @@ class Report:
                 if self._is_chief
                 else tf.summary.create_noop_writer()
             )
+        self._bar = tqdm(disable=True)
+
+    def begin_fit(self, step: int, total_steps: int) -> None:
+        targets = self._plan.targets
+        assert targets is not None
+        self._say(
+            f"The vectors cover {targets.counts.sum() / self._plan.corpus.tokens:.1%} of the "
+            f"tokens. Fitting the token encoder to those of {len(targets.words):,} words."
+        )
+        self._begin_bar(step, total_steps, " steps")
+
+    def fit_step(self, step: int, result: StepResult) -> None:
+        self._losses = [*self._losses[1 - STEPS_PER_POINT :], result.loss]
+        self._bar.set_postfix(explained=f"{self._explained():.0%}", refresh=False)
+        if step % STEPS_PER_POINT == 0:
+            self._plot("fit/explained_variance", self._explained(), step)
+        self._bar.update()
+
+    def end_fit(self, is_paused: bool) -> None:
+        self._bar.close()
+        if is_paused:
+            self._say("Paused while fitting. The same command resumes.")
+        elif self._losses:
+            self._say(f"The encoder explains {self._explained():.0%} of the vectors' variance.")
+
+    def _explained(self) -> float:
+        return 1 - sum(self._losses) / len(self._losses)
+
+    def begin_training(self, step: int) -> None:
+        size = self._plan.tokens_per_step
+        self._begin_bar(step * size, self._plan.total_steps * size, " tokens")
+
+    def _begin_bar(self, done: int, total: int, unit: str) -> None:
+        self._losses, self._point_at = [], time.monotonic()
         self._bar = tqdm(
-            initial=step * plan.tokens_per_step,
-            total=max(step, plan.total_steps) * plan.tokens_per_step,
-            unit=" tokens",
+            initial=done,
+            total=max(done, total),
+            unit=unit,
             unit_scale=True,
             smoothing=0.05,
             mininterval=0.5 if sys.stderr.isatty() else 30,

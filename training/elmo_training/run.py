@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
@@ -21,12 +21,14 @@ from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.batches import batches
 from elmo_training.checkpoints import LOGS, write_checkpoint
 from elmo_training.devices import Devices
+from elmo_training.encoder_fit import EncoderFit
 from elmo_training.kept_model import KeptModel
 from elmo_training.plan import Job, Plan, make_plan
 from elmo_training.report import Report
 from elmo_training.trainer import Trainer
 
 FEWEST_STEPS_BETWEEN_SCORES = 10
+Flags = Callable[[], list[bool]]
 
 
 class TrainingError(ElmoError):
@@ -60,6 +62,12 @@ class _Run:
         steps = plan.total_steps, plan.settings["softmax_only_steps"]
         self._trainer = Trainer(devices.strategy, plan.model, plan.recipe, *steps)
         self._trainer.restore(plan.progress)
+        self._fit, self._fit_step = None, int(plan.progress.get("fit/step", 0))
+        if plan.targets:
+            self._fit = EncoderFit(
+                devices.strategy, self._trainer.objective, plan.targets, plan.recipe
+            )
+            self._fit.restore(plan.progress)
         self._kept = KeptModel(job.output, plan)
         self._mix = {name: array for name, array in plan.model.arrays.items() if name in MIX}
         # The variables hold them now, and a large softmax is gigabytes.
@@ -67,34 +75,62 @@ class _Run:
         plan.model.arrays.clear()
 
     def train(self, deadline: float, signalled: threading.Event) -> None:
-        job, plan, trainer = self._job, self._plan, self._trainer
+        job, trainer = self._job, self._trainer
+
+        def flags() -> list[bool]:
+            """Whether a checkpoint is due, time is up, and a signal has come."""
+            now = time.monotonic()
+            due = now - self._saved_at >= job.checkpoint_seconds
+            return [due, now >= deadline, signalled.is_set()]
+
+        if self._devices.is_chief:
+            self._kept.resume(trainer.step)
+        model = self._save()  # From here on the folder is a model.
+        report = Report(self._plan, self._devices, job.output / LOGS, trainer.step)
+        with contextlib.closing(report):
+            if self._fit:
+                model = self._fit_encoder(self._fit, flags, report)
+            if not self._fit:
+                self._score(model, report)
+                self._train_bilm(flags, report)
+                report.say_outcome(trainer.step, job.output, self._kept.best)
+        _wait_for_all(self._devices.strategy)  # A worker that left early would look lost.
+
+    def _fit_encoder(self, fit: EncoderFit, flags: Flags, report: Report) -> StoredModel:
+        report.begin_fit(fit.step, fit.total_steps)
+        paused = False
+        while fit.step < fit.total_steps and not paused:
+            result = fit.train(flags())
+            self._check_finite("loss", [result.loss, result.gradient_norm])
+            self._fit_step, paused = fit.step, any(result.flags[1:])
+            if result.flags[0]:
+                self._save()
+            report.fit_step(fit.step, result)
+        if fit.step >= fit.total_steps:
+            self._fit = None
+        model = self._save()
+        report.end_fit(is_paused=self._fit is not None)
+        return model
+
+    def _train_bilm(self, flags: Flags, report: Report) -> None:
+        plan, trainer = self._plan, self._trainer
         width = plan.model.architecture.encoder.max_characters
         dataset = batches(plan.corpus, plan.vocabulary, plan.recipe, width, trainer.positions())
         iterator = iter(self._devices.strategy.distribute_datasets_from_function(dataset))
-        if self._devices.is_chief:
-            self._kept.resume(trainer.step)
-        model: StoredModel | None = self._save()  # From here on the folder is a model.
-        report = Report(plan, self._devices, job.output / LOGS, trainer.step)
-        with contextlib.closing(report):
-            self._score(model, report)
-            saved_at, paused, interval = time.monotonic(), False, self._steps_between_scores()
-            while trainer.step < plan.total_steps and not paused:
-                now, rate = time.monotonic(), trainer.optimizer.learning_rate(trainer.step)
-                due = now - saved_at >= job.checkpoint_seconds
-                result = trainer.train(iterator, [due, now >= deadline, signalled.is_set()])
-                self._check_finite("loss", [result.loss, result.gradient_norm])
-                due, out_of_time, interrupted = result.flags
-                paused = out_of_time or interrupted
-                due |= paused or trainer.step == plan.total_steps or not trainer.step % interval
-                # Saving comes before reporting, since a hang-up leaves no terminal to report to.
-                model = self._save() if due else None
-                report.step(trainer.step, result, rate)
-                if not interrupted:  # It is scored when the run resumes.
-                    self._score(model, report)
-                if due:
-                    saved_at = time.monotonic()
-            report.say_outcome(trainer.step, job.output, self._kept.best)
-        _wait_for_all(self._devices.strategy)  # A worker that left early would look lost.
+        paused, interval = False, self._steps_between_scores()
+        report.begin_training(trainer.step)
+        while trainer.step < plan.total_steps and not paused:
+            rate = trainer.optimizer.learning_rate(trainer.step)
+            result = trainer.train(iterator, flags())
+            self._check_finite("loss", [result.loss, result.gradient_norm])
+            due, out_of_time, interrupted = result.flags
+            paused = out_of_time or interrupted
+            due |= paused or trainer.step == plan.total_steps or not trainer.step % interval
+            # Saving comes before reporting, since a hang-up leaves no terminal to report to.
+            model = self._save() if due else None
+            report.step(trainer.step, result, rate)
+            if not interrupted:  # It is scored when the run resumes.
+                self._score(model, report)
 
     def _steps_between_scores(self) -> int:
         """A quarter of an epoch, as a model can overfit in one; more if --dev is long."""
@@ -109,16 +145,19 @@ class _Run:
         if model and self._devices.is_chief and self._plan.dev:
             step = self._trainer.step
             report.dev_perplexity(step, self._kept.replace_if_better(model, step))
+            self._saved_at = time.monotonic()
 
     def _save(self) -> StoredModel:
         model = dataclasses.replace(self._plan.model, arrays=self._trainer.weights() | self._mix)
-        progress = self._trainer.progress()
+        progress = self._trainer.progress() | {"fit/step": np.array(self._fit_step)}
+        progress |= self._fit.progress() if self._fit else {}
         for array in (*model.arrays.values(), *progress.values()):
             self._check_finite("state", array)
         if self._devices.is_chief:
             write_checkpoint(self._job.output, model, progress, self._plan.settings)
             if not (self._plan.dev and self._trainer.step):
                 self._kept.replace(model, self._trainer.step)
+        self._saved_at = time.monotonic()
         return model
 
     def _check_finite(self, what: str, values: list[float] | np.ndarray) -> None:
@@ -141,7 +180,8 @@ def _wait_for_all(strategy: tf.distribute.Strategy) -> None:
 
 
 def _check_workers_agree(strategy: tf.distribute.Strategy, plan: Plan) -> None:
-    start = json.dumps([plan.settings, int(plan.progress.get("step", 0))], sort_keys=True)
+    steps = [int(plan.progress.get(name, 0)) for name in ("step", "fit/step")]
+    start = json.dumps([plan.settings, steps], sort_keys=True)
     if len(set(_from_all(strategy, zlib.crc32(start.encode())))) > 1:
         raise InputError(
             "The workers would start from different settings or steps. Give each the same "

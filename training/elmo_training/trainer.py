@@ -1,19 +1,19 @@
 """One step of training, the same on one device, on several, and on several machines."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from elmo_tf.bilm import BiLMState
-from elmo_tf.loaders.keras_weights import Slot, arrays_of, assign_arrays
+from elmo_tf.loaders.keras_weights import arrays_of, assign_arrays
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.spec.stored_model import StoredModel
 from elmo_training.batches import Batch
+from elmo_training.descent import Descent
 from elmo_training.objective import Objective
-from elmo_training.optimizers import OPTIMIZERS, Gradient
+from elmo_training.optimizers import OPTIMIZERS
 from elmo_training.recipe import Recipe
 
 
@@ -21,6 +21,19 @@ class StepResult(NamedTuple):
     loss: float
     gradient_norm: float
     flags: list[bool]  # Each is true if it was on any worker.
+
+    @classmethod
+    def of(cls, strategy: tf.distribute.Strategy, summary: tf.Tensor) -> Self:
+        norm, loss, *shares = strategy.experimental_local_results(summary)[0].numpy().tolist()
+        return cls(loss, norm, [share > 0 for share in shares])
+
+
+def summary_of(loss: tf.Tensor, gradient_norm: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
+    """A step's result as one tensor, the same on every replica."""
+    context = tf.distribute.get_replica_context()
+    return tf.concat(
+        [[gradient_norm], context.all_reduce("MEAN", tf.concat([[loss], flags], 0))], 0
+    )
 
 
 class Trainer:
@@ -38,12 +51,10 @@ class Trainer:
         self._softmax_only_steps = softmax_only_steps
         self.optimizer = OPTIMIZERS[recipe.optimizer](recipe, total_steps)
         with strategy.scope():
-            self._objective = Objective(model, recipe)
-            self._optimizer_state = {
-                f"{slot}/{name}": Slot([_filled_like(v, start) for v in variables], shape)
-                for slot, start in self.optimizer.slot_starts
-                for name, (variables, shape) in self._objective.trained.items()
-            }
+            self.objective = Objective(model, recipe)
+            self._descent = Descent(
+                self.objective.trained, self.optimizer, recipe.all_clip_norm_val
+            )
         rows = recipe.batch_size * strategy.num_replicas_in_sync
         self.step = 0
         self._state = self._distributed(self._zero_state(rows))
@@ -64,8 +75,7 @@ class Trainer:
             tf.constant(flags, tf.float32),
         )
         self.step += 1
-        norm, loss, *shares = self._strategy.experimental_local_results(summary)[0].numpy().tolist()
-        return StepResult(loss, norm, [share > 0 for share in shares])
+        return StepResult.of(self._strategy, summary)
 
     def _run_on_replicas(self, batches: Iterator[Batch], *arguments: Any) -> tuple[Any, ...]:
         batch = next(batches)
@@ -79,33 +89,17 @@ class Trainer:
         replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
         seed = tf.stack([(recipe.seed << 32) + replica, step])
 
-        places = [
-            (name, part)
-            for name, slot in self._objective.trained.items()
-            for part in range(len(slot.variables))
-        ]
-        variables = [self._objective.trained[name].variables[part].value for name, part in places]
         with tf.GradientTape() as tape:
-            loss, state = self._objective(batch, state, seed)
+            loss, state = self.objective(batch, state, seed)
             loss_of_a_row = loss * recipe.unroll_steps
-        gradients = _mean_over_replicas(tape.gradient(loss_of_a_row, variables), context)
-        norm = tf.linalg.global_norm(gradients)
-        if recipe.all_clip_norm_val is not None:
-            gradients, _ = tf.clip_by_global_norm(gradients, recipe.all_clip_norm_val, norm)
-
         bilm_rate = tf.where(step < self._softmax_only_steps, 0.0, rate)
-        for (name, part), variable, gradient in zip(places, variables, gradients, strict=True):
-            slots = [
-                self._optimizer_state[f"{slot}/{name}"].variables[part].value
-                for slot, _ in self.optimizer.slot_starts
-            ]
-            own_rate = rate if name in self._objective.softmax else bilm_rate
-            self.optimizer.apply(variable, slots, gradient, own_rate, step)
-        means = context.all_reduce("MEAN", tf.concat([[loss], flags], axis=0))
-        return state, tf.concat([[norm], means], axis=0)
+        rates = dict.fromkeys(self.objective.encoder, bilm_rate * recipe.encoder_rate_share)
+        rates |= dict.fromkeys(self.objective.softmax, rate * recipe.softmax_rate_share)
+        norm = self._descent.step(tape, loss_of_a_row, lambda n: rates.get(n, bilm_rate), step)
+        return state, summary_of(loss, norm, flags)
 
     def weights(self) -> Arrays:
-        return arrays_of(self._objective.trained)
+        return arrays_of(self.objective.trained)
 
     def positions(self) -> np.ndarray:
         return self._gather([self._positions])[0].numpy()
@@ -114,7 +108,7 @@ class Trainer:
         """All but the weights that going on from here needs."""
         state = self._gather(tf.nest.flatten(self._state))
         return {
-            **arrays_of(self._optimizer_state),
+            **arrays_of(self._descent.state),
             **{f"lstm_state/{index}": part.numpy() for index, part in enumerate(state)},
             "positions": self.positions(),
             "step": np.array(self.step),
@@ -122,7 +116,7 @@ class Trainer:
 
     def restore(self, progress: Arrays) -> None:
         """Takes what `progress` gave, or the optimiser's part of it alone."""
-        assign_arrays(self._optimizer_state, progress)
+        assign_arrays(self._descent.state, progress)
         if "step" in progress:
             count = len(tf.nest.flatten(self._state))
             state = [progress[f"lstm_state/{index}"] for index in range(count)]
@@ -131,7 +125,7 @@ class Trainer:
             self.step = int(progress["step"])
 
     def _zero_state(self, rows: int) -> BiLMState:
-        return tf.nest.map_structure(np.zeros_like, self._objective.bilm.start_state(rows))
+        return tf.nest.map_structure(np.zeros_like, self.objective.bilm.start_state(rows))
 
     def _distributed(self, arrays: Any) -> Any:
         """Gives each replica its rows of each array."""
@@ -141,25 +135,3 @@ class Trainer:
             return tf.nest.map_structure(lambda a: tf.constant(np.split(a, count)[replica]), arrays)
 
         return self._strategy.experimental_distribute_values_from_function(own_rows)
-
-
-def _filled_like(variable: keras.Variable, value: float) -> keras.Variable:
-    return keras.Variable(keras.initializers.Constant(value), variable.shape, "float32", False)
-
-
-def _mean_over_replicas(
-    gradients: list[Gradient], context: tf.distribute.ReplicaContext
-) -> list[Gradient]:
-    """Sparse gradients stay sparse, with repeated rows summed, as the norm and Adagrad need."""
-    dense = [gradient for gradient in gradients if not isinstance(gradient, tf.IndexedSlices)]
-    dense_means = iter(context.all_reduce("MEAN", dense))
-
-    def sparse_mean(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
-        rows, place = tf.unique(context.all_gather(gradient.indices, axis=0))
-        values = context.all_gather(gradient.values, axis=0) / context.num_replicas_in_sync
-        return tf.IndexedSlices(tf.math.unsorted_segment_sum(values, place, tf.size(rows)), rows)
-
-    return [
-        sparse_mean(gradient) if isinstance(gradient, tf.IndexedSlices) else next(dense_means)
-        for gradient in gradients
-    ]
