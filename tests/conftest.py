@@ -19,7 +19,7 @@ import tensorflow as tf
 import elmo_tf.engines.onnx  # It turns off ONNX Runtime's telemetry, before any test imports that.
 from elmo_cli.main import main
 from tests import numpy_elmo
-from tests.support import DEVICE, STANDARD, read_json, write_model
+from tests.support import DEVICE, STANDARD, http_server, read_json, write_model
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -163,9 +163,5 @@ def web(tmp_path_factory, monkeypatch):
         def log_message(self, *_):
             pass
 
-    handler = functools.partial(Handler, directory=site.folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        site.url = f"http://127.0.0.1:{server.server_port}"
+    with http_server(functools.partial(Handler, directory=site.folder)) as site.url:
         yield site
-        server.shutdown()

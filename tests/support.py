@@ -1,9 +1,12 @@
 """What many tests share."""
 
+import contextlib
+import http.server
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import h5py
@@ -64,6 +67,17 @@ def read_arrays(path):
         names = []
         file.visit(names.append)
         return {name: file[name][()] for name in names if isinstance(file[name], h5py.Dataset)}
+
+
+@contextlib.contextmanager
+def http_server(handler):
+    """Yields the URL at which that handler answers."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def run_python(code, *arguments):

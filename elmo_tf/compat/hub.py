@@ -1,9 +1,10 @@
-"""`Module`, `load` and `KerasLayer` of the package tensorflow_hub, for ELMo.
+"""`Module`, `load`, `resolve` and `KerasLayer` of the package tensorflow_hub, for ELMo.
 
 State does not carry over. DeepPavlov's modules carry it from call to call.
 """
 
 import functools
+import os
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -11,6 +12,7 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
+from elmo_tf import presets
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError
 from elmo_tf.files.json_files import check_version
@@ -18,13 +20,15 @@ from elmo_tf.files.paths import Handle
 from elmo_tf.layers.scalar_mix import mix_layers, normalised
 from elmo_tf.layers.tensorflow_1 import as_tensorflow_2
 from elmo_tf.layers.token_mask import as_tensor, dict_of_tensors, tokens_in
+from elmo_tf.loaders.formats import find_model
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.keras_weights import build_bilm
+from elmo_tf.loaders.locations import local_folder
 from elmo_tf.spec.arrays import MIX
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.tokenizers import as_the_original
 
-__all__ = ["KerasLayer", "Module", "load"]
+__all__ = ["KerasLayer", "Module", "load", "resolve"]
 
 FORMAT_VERSION = 1  # Of a KerasLayer's config in a .keras file.
 SIGNATURES = "default", "tokens"
@@ -206,6 +210,17 @@ def load(handle: Handle, tags: Any = None, options: Any = None) -> Any:
         return module(text)
 
     return types.SimpleNamespace(signatures={"default": default, "tokens": tokens})
+
+
+def resolve(handle: Handle) -> str:
+    """The local folder that holds a model, which is downloaded and unpacked if need be."""
+    if str(handle).lower() in presets.NAMES and not os.path.isdir(handle):
+        raise InputError(
+            f"The preset {handle} is no SavedModel. Run `elmo-tf export FOLDER --model {handle}`, "
+            "and name that folder."
+        )
+    with local_folder(handle, lasting=True) as folder:
+        return str(find_model(folder, handle)[1])
 
 
 def _open(handle: Handle | Elmo) -> tuple[Elmo, bool]:

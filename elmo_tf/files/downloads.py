@@ -14,6 +14,10 @@ from elmo_tf.errors import ElmoError, ModelError
 from elmo_tf.files.atomic import replacing
 
 
+class Unavailable(ModelError):
+    """The server gave no proper answer, so the file may well be there."""
+
+
 def is_http(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
 
@@ -74,14 +78,15 @@ def download(url: str, target: Path) -> None:
     if not is_http(url):
         with _file_system(url) as files:
             return files.copy(url, str(target))
-    from elmo_tf.files.resumable import DownloadFailed, download_resuming  # It imports requests.
+    from elmo_tf.files import resumable  # It imports requests.
 
     unfinished = _place_for(url).with_suffix(".unfinished")
     with _locked(unfinished):
         try:
-            download_resuming(url, target, unfinished)
-        except DownloadFailed as error:
-            raise _failure(url, str(error)) from None
+            resumable.download_resuming(url, target, unfinished)
+        except resumable.DownloadFailed as error:
+            kind = Unavailable if isinstance(error, resumable.MayPass) else ModelError
+            raise kind(_failure(url, str(error))) from None
 
 
 def bucket_listing(url: str) -> list[str] | None:
@@ -112,11 +117,11 @@ def _file_system(url: str) -> Iterator[Any]:
     try:
         yield tf.io.gfile
     except tf.errors.OpError as error:
-        raise _failure(url, error.message) from None
+        raise ModelError(_failure(url, error.message)) from None
 
 
-def _failure(url: str, reason: str) -> ModelError:
-    return ModelError(
+def _failure(url: str, reason: str) -> str:
+    return (
         f"Cannot download {url}: {' '.join(reason.split())[:200]}. Check the address and try "
         "again, or fetch it yourself and name the local copy."
     )

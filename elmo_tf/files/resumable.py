@@ -20,6 +20,10 @@ class DownloadFailed(Exception):
     """Says why."""
 
 
+class MayPass(DownloadFailed):
+    """The server could not be reached, or was busy."""
+
+
 def download_resuming(url: str, target: Path, unfinished: Path) -> None:
     """The folder `unfinished` holds the bytes so far, and stays while a later call can use them.
 
@@ -48,7 +52,7 @@ def _with_retries(url: str, folder: Path, this_call: str) -> Path:
         if (size := _size(_part_in(folder))) > furthest:
             waits, furthest = iter(WAITS), size
         if not may_pass or (wait := next(waits, None)) is None:
-            raise DownloadFailed(reason)
+            raise MayPass(reason) if may_pass else DownloadFailed(reason)
         time.sleep(wait)
 
 

@@ -10,6 +10,7 @@ from elmo_tf.embedder import Embedder, load
 from elmo_tf.engines.choice import checked_engine
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.files.downloads import is_http
+from elmo_tf.files.model_hubs import is_hub_handle
 from elmo_tf.files.paths import Handle, is_url
 from elmo_tf.integrations import storage
 from elmo_tf.loaders.handles import open_model
@@ -56,7 +57,7 @@ class ModelSource:
         with contextlib.ExitStack() as copies:
             yield {
                 name: copies.enter_context(storage.local_copy(str(handle).rstrip("/"), True))
-                if is_url(handle) and not is_http(str(handle))
+                if is_url(handle) and not (is_http(str(handle)) or is_hub_handle(handle))
                 else handle
                 for name, handle in self.handles.items()
             }

@@ -52,11 +52,16 @@ def refuse_other_options(values: dict[str, Any], source: object) -> None:
 
 
 def read_folder(folder: Path, source: object, wanted: Wanted) -> StoredModel:
-    """Reads the model in `folder`, in its newest version, or in its only subfolder."""
+    kind, folder = find_model(folder, source)
+    return kind.read(folder, source, wanted)
+
+
+def find_model(folder: Path, source: object) -> tuple[ModelFormat, Path]:
+    """Finds the model in `folder`, in its newest version, or in its only subfolder."""
     for _ in range(_MAX_DEPTH):
         paths = visible(folder)
         if kind := format_of_folder([path.name for path in paths if path.is_file()]):
-            return kind.read(folder, source, wanted)
+            return kind, folder
         names = [path.name for path in paths if path.is_dir()]
         exports = [name for name in names if holds_export(folder / name)]
         inner = names[0] if len(names) == 1 else newest_version(exports)

@@ -1,25 +1,18 @@
 """From whatever names a model to the model itself."""
 
-import contextlib
-import tempfile
-import urllib.parse
 import warnings
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from elmo_tf import presets
 from elmo_tf.errors import ElmoWarning, InputError, ModelError, refuse_unused
-from elmo_tf.files import downloads
-from elmo_tf.files.archives import unpack
 from elmo_tf.files.hdf5 import open_datasets
 from elmo_tf.files.json_files import read_json
-from elmo_tf.files.paths import Handle, is_url
-from elmo_tf.loaders import export, formats, hub, model_folder
+from elmo_tf.files.paths import Handle
+from elmo_tf.loaders import formats, model_folder
 from elmo_tf.loaders.keras_file import is_keras_file
+from elmo_tf.loaders.locations import local_file, local_folder, name_in_messages
 from elmo_tf.loaders.model_format import Wanted
 from elmo_tf.spec.stored_model import StoredModel
-
-_ARCHIVES = ".zip", ".tar", ".gz", ".tgz"
 
 
 def open_model(
@@ -68,70 +61,15 @@ def _open_handle(model: Handle | None, wanted: Wanted) -> StoredModel:
             f"{model} is for ONNX Runtime alone. Name the model that it was exported from, and "
             "choose the engine onnx."
         )
-    if is_url(model):
-        return _open_url(str(model), wanted)
-    path = Path(model).expanduser()
-    if path.is_dir():
-        return formats.read_folder(path, path, wanted)
-    if not path.exists():
-        raise ModelError(
-            f"There is no model {str(model)!r}: it is not a file, a folder or one of the presets "
-            f"{', '.join(presets.NAMES)}."
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        unpack(path, Path(folder), path)
-        return formats.read_folder(Path(folder), path, wanted)
-
-
-def _open_url(url: str, wanted: Wanted) -> StoredModel:
-    def fetch_archive(address: str, folder: Path) -> None:
-        archive = folder.with_name("archive")
-        downloads.download(address, archive)
-        folder.mkdir()
-        unpack(archive, folder, url)
-        archive.unlink()
-
-    def fetch_hub_model(address: str, folder: Path) -> None:
-        query = "&".join(filter(None, [parts.query, "tf-hub-format=compressed"]))
-        try:
-            fetch_archive(parts._replace(query=query).geturl(), folder)
-        except ModelError as not_an_archive:
-            try:
-                model_folder.fetch_folder(address.rstrip("/"), folder)
-            except ModelError:
-                raise not_an_archive from None
-
-    if module := hub.in_hub_cache(url):
-        return formats.read_folder(module, module, wanted)
-    parts = urllib.parse.urlsplit(url)
-    fetch: Callable[[str, Path], None] = fetch_archive
-    if downloads.is_http(url):
-        fetch = fetch_archive if parts.path.lower().endswith(_ARCHIVES) else fetch_hub_model
-    elif (names := downloads.bucket_listing(url)) is not None:
-        if not formats.format_of_folder(names) and (version := export.newest_version(names)):
-            newest = f"{url.rstrip('/')}/{version}"
-            if export.SAVED_MODEL not in (downloads.bucket_listing(newest) or []):
-                raise ModelError(f"{newest} is not an export. Name the folder of one model.")
-            url = newest
-        fetch = downloads.copy_tree
-    with downloads.cached(url, fetch) as folder:
-        return formats.read_folder(folder, url, wanted)
-
-
-@contextlib.contextmanager
-def _local_file(handle: Handle) -> Iterator[Path]:
-    if is_url(handle):
-        with downloads.cached(str(handle), downloads.download) as path:
-            yield path
-    else:
-        yield Path(handle).expanduser()
+    with local_folder(model) as folder:
+        return formats.read_folder(folder, name_in_messages(model), wanted)
 
 
 def _open_files(options: Handle, weights: Handle, shapes_only: bool) -> StoredModel:
-    with _local_file(options) as path:
+    with local_file(options) as path:
         values = read_json(path, options)
     formats.refuse_other_options(values, options)
-    with _local_file(weights) as path, open_datasets(path, weights):
+    with local_file(weights) as path, open_datasets(path, weights):
         pass  # A damaged download is evicted here; one that suits other options stays.
     return model_folder.read_model_files(values, options, path, weights, shapes_only)
 
@@ -143,5 +81,5 @@ def refuse_vocabulary(vocab: Handle | None, model: str) -> None:
 def _with_vocabulary(model: StoredModel, vocab: Handle) -> StoredModel:
     if not model.uses_vocabulary:
         refuse_vocabulary(vocab, "a model that has no softmax and no table of words")
-    with _local_file(vocab) as path:
+    with local_file(vocab) as path:
         return model.with_vocabulary(path, vocab)

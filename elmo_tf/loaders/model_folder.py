@@ -1,12 +1,11 @@
 """The original format: options.json, weights.hdf5 or a checkpoint, and vocab.txt for any words."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from elmo_tf.errors import ModelError
-from elmo_tf.files.downloads import download
+from elmo_tf.files.downloads import Unavailable, download
 from elmo_tf.files.hdf5 import holds_weights, open_datasets
 from elmo_tf.files.json_files import read_json
 from elmo_tf.loaders import tf1_checkpoint as tf1
@@ -85,8 +84,12 @@ def fetch_folder(url: str, folder: Path) -> None:
     with open_datasets(folder / WEIGHTS, url) as datasets:
         has_words = SOFTMAX[0] in datasets or WORD_TABLE in datasets
     for name in _VOCABULARIES if has_words else ():
-        with contextlib.suppress(ModelError):
+        try:
             return download(f"{url}/{name}", folder / name)
+        except Unavailable:  # The model would be cached without its words.
+            raise
+        except ModelError:
+            continue
 
 
 def find_vocabulary(folder: Path) -> Path | None:
