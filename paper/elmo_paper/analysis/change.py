@@ -139,7 +139,7 @@ def _words_to_test(
     ]
     named = ", ".join(rare[:5]) + (f" and {len(rare) - 5:,} more" if rare[5:] else "")
     too_few = f"A word needs {min_count} sentences in each corpus, and these have too few: {named}."
-    remedy = "Give more text, or lower --min-count."
+    remedy = "Give more text, lower --min-count, or split whole documents with --split-sentences."
     if not tested:
         cause = too_few if rare else f"No word is in {min_count} sentences of each corpus."
         raise InputError(f"{cause} {remedy}")

@@ -101,6 +101,8 @@ def test_folders_of_raw_documents_and_phrases(model, tmp_path, monkeypatch):
         text = " ".join(f"On day {n} 🙂 “Central Bank” {verb}." for n in range(10))
         (tmp_path / name / "1990" / "news.jsonl").write_text(json.dumps({"text": text}))
     folders, asked = (tmp_path / "a", tmp_path / "b"), {"model": model, "words": ["central bank"]}
+    with pytest.raises(InputError, match=r"\(1 and 1\).*--split-sentences"):
+        compare(*folders, **asked)
     (found,) = compare(*folders, language="en", **asked)["words"]
     use = found["examples"]["b"][0]
     assert use["text"][use["start"] - 3 :] == "🙂 “Central Bank” didn’t."
