@@ -23,7 +23,7 @@ def run(flags: Flags) -> None:
     from elmo_paper.explore.concordance import Concordance
     from elmo_paper.explore.server import PageServer
     from elmo_tf.errors import refuse_unused
-    from elmo_tf.presets import BUNDLED_NAME
+    from elmo_tf.presets import DEFAULT
     from elmo_tf.readers.formats import check_options_apply
     from elmo_tf.readers.read_options import FLAG_NAMES
 
@@ -39,7 +39,7 @@ def run(flags: Flags) -> None:
             language = flags.language if flags.split_sentences else None
             corpus = Corpus(flags.corpus, read_options(flags, model.tokenizer), language)
             concordance = Concordance(corpus, model)
-        name = flags.model or flags.weight_file or BUNDLED_NAME
+        name = flags.model or flags.weight_file or DEFAULT
         server.explorer = Explorer(model, name, concordance)
         with contextlib.suppress(KeyboardInterrupt):  # SIGTERM too.
             print(f"Open {server.url} in a browser. Ctrl-C stops it.", flush=True)

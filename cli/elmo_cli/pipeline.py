@@ -99,20 +99,32 @@ def _job(flags: Flags, output: Any) -> tuple[Any, dict[str, Any]]:
     """
     from elmo_pipeline.settings import default_tokenizer, upgraded
     from elmo_pipeline.shards import ShardJob
+    from elmo_tf import presets
     from elmo_tf.embedder import Embedder
     from elmo_tf.integrations.model_source import ModelSource
 
     if flags.stateful:
         raise InputError("Shards are embedded in any order, so --stateful needs `elmo-tf embed`.")
-    source = ModelSource(
-        {"model": flags.model, **model_files(flags)},
-        {"precision": flags.precision, "engine": flags.engine, "batch_size": flags.batch_size},
-    )
-    model = source.open()
+    settings = {
+        "precision": flags.precision,
+        "engine": flags.engine,
+        "batch_size": flags.batch_size,
+    }
+
+    def opened(name: str | None) -> tuple[ModelSource, Any, str]:
+        source = ModelSource({"model": name, **model_files(flags)}, settings)
+        model = source.open()
+        return source, model, source.digest_of(model)
+
+    source, model, digest = opened(flags.model)
+    stored = output.earlier_settings()
+    if stored and not any(source.handles.values()):  # It may have begun under the first default.
+        _, its_model, its_digest = first = opened(presets.FIRST_DEFAULT)
+        if upgraded(stored, its_model, its_digest)["model"] == its_digest:
+            source, model, digest = first
+    before = upgraded(stored, model, digest)
     layers = "average" if flags.layers is None else flags.layers
     Embedder(model, flags.precision, engine=flags.engine).embed_iter([], layers)  # Starts nothing.
-    digest = source.digest_of(model)
-    before = upgraded(output.earlier_settings(), model, digest)
     job = ShardJob(
         output,
         source,

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from elmo_tf import presets
 from elmo_tf.embedder import Embedder, load
 from elmo_tf.errors import InputError
 from elmo_tf.files.paths import Handle
@@ -60,6 +61,17 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         if not isinstance(self.model, Embedder) or self.model._stateful:
             return super().__sklearn_clone__()
         return clone(copy.copy(self).set_params(model=None)).set_params(model=self.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"default_model": presets.DEFAULT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle that names no model keeps the default of its day, also when fitted again."""
+        state = dict(state)
+        default = state.pop("default_model", presets.FIRST_DEFAULT)
+        if state["model"] is None and default != presets.DEFAULT:
+            state["model"] = default
+        super().__setstate__(state)
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         settings: dict[str, Any] = {

@@ -39,12 +39,11 @@ def open_model(
 
 def _open_handle(model: Handle | None, wanted: Wanted) -> StoredModel:
     if model is None:
-        wanted = wanted._replace(vocab_given=False)
-        return formats.read_folder(presets.BUNDLED_FOLDER, "The bundled model", wanted)
+        return _open_bundled(presets.DEFAULT, wanted)
     if isinstance(model, str) and model.lower() in presets.NAMES:
         if not Path(model).is_dir():
-            if model.lower() == presets.BUNDLED_NAME:
-                return _open_handle(None, wanted)
+            if model.lower() in presets.BUNDLED:
+                return _open_bundled(model.lower(), wanted)
             return _open_files(*presets.published_urls(model.lower()), wanted.shapes_only)
         warnings.warn(f"Using the folder ./{model}, not the preset of that name.", ElmoWarning, 4)
     if str(model).lower().endswith(model_folder.SUFFIXES):
@@ -63,6 +62,11 @@ def _open_handle(model: Handle | None, wanted: Wanted) -> StoredModel:
         )
     with local_folder(model) as folder:
         return formats.read_folder(folder, name_in_messages(model), wanted)
+
+
+def _open_bundled(name: str, wanted: Wanted) -> StoredModel:
+    wanted = wanted._replace(vocab_given=False)
+    return formats.read_folder(presets.FOLDER / name, f"The bundled model {name}", wanted)
 
 
 def _open_files(options: Handle, weights: Handle, shapes_only: bool) -> StoredModel:

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-BUNDLED_NAME = "mini"
 FOLDER = Path(__file__).parent
-BUNDLED_FOLDER = FOLDER / BUNDLED_NAME
+BUNDLED = ("mini",)
+DEFAULT = BUNDLED[0]
+FIRST_DEFAULT = "mini"  # What elmo-tf 0.1 stored without a model's name is this one's.
 
 ALLENAI_URL = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo"
 ALLENAI_MODELS = {
@@ -13,7 +14,7 @@ ALLENAI_MODELS = {
     "original": "2x4096_512_2048cnn_2xhighway",
     "original-5.5b": "2x4096_512_2048cnn_2xhighway_5.5B",
 }
-NAMES = BUNDLED_NAME, *ALLENAI_MODELS
+NAMES = *BUNDLED, *ALLENAI_MODELS
 
 
 def published_urls(preset: str) -> tuple[str, str]:

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import elmo_serving
 import elmo_tf
+from elmo_tf import presets
 from elmo_tf.engines.onnx import encoders as onnx_encoders
 from elmo_tf.engines.onnx import stacks as onnx_stacks
 from elmo_tf.kernels import encoders, ragged_driver
 from elmo_tf.layers import CharacterIds, ScalarMix
-from elmo_tf.presets import BUNDLED_FOLDER
 from tests import numpy_elmo
 from tests.onnx_files import layers_from_onnx
 from tests.support import (
@@ -119,8 +119,9 @@ def test_where_agreement_ends(is_counting):
     """Even in float64, a tiny nudge to the first token fades on prose, but grows on a count."""
     prose = (ROOT / "LICENSE").read_text().split()
     tokens = [str(n % 97) if is_counting else prose[n] for n in range(1000)]
-    options = read_json(BUNDLED_FOLDER / "options.json")
-    weights = {n: a.astype(float) for n, a in read_arrays(BUNDLED_FOLDER / "weights.hdf5").items()}
+    folder = presets.FOLDER / presets.DEFAULT
+    options = read_json(folder / "options.json")
+    weights = {n: a.astype(float) for n, a in read_arrays(folder / "weights.hdf5").items()}
     inputs = elmo_tf.load(engine="onnx").embed([tokens], 0)[0][:, :128].astype(float)
     before = numpy_elmo.run_direction(options, weights, 0, inputs)[-1]
     inputs[0] += 1e-7

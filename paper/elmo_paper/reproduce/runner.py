@@ -24,6 +24,7 @@ from elmo_paper.reproduce.results import (
     write_result,
 )
 from elmo_paper.reproduce.worker import start_worker
+from elmo_tf import presets
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.files.atomic import sole_writer
 from elmo_tf.files.paths import local_path
@@ -54,8 +55,14 @@ def reproduce(
         for name in ("results", "logs"):
             (folder / name).mkdir(exist_ok=True)
         found, ablated = find_data(data, folder / DATA, lm_tokens), list(dict.fromkeys(ablate))
-        grid = ExperimentGrid(found, folder, model, seeds, ablated, task_options)
-        stages = _unfinished(selected(grid.stages(), only or ["*"]), folder)
+        done = read_results(folder)
+        grids = [
+            ExperimentGrid(found, folder, name, seeds, ablated, task_options).stages()
+            for name in ([model] if model else presets.BUNDLED)
+        ]
+        # Without --model, a reproduction goes on with the bundled model that it began with.
+        grid = min(grids, key=lambda stages: len(_from_other_commands(stages, done)))
+        stages = _unfinished(selected(grid, only or ["*"]), done, folder)
         total = sum(len(stage.experiments) for stage in stages)
         if total and model and not holds_word_vectors(model):
             open_model(model, shapes_only=True)  # Or each run would fail on its own.
@@ -70,15 +77,23 @@ def reproduce(
     return report, failed
 
 
-def _unfinished(stages: list[Stage], folder: Path) -> list[Stage]:
-    done = read_results(folder)
-    for experiment in (one for stage in stages for one in stage.experiments):
-        result = done.get(experiment.name)
-        if result and result.command != experiment.command:
-            raise InputError(
-                f"The result {result.name} in {folder} came from other flags or data. Resume with "
-                "the same command from the same folder, or choose another --output."
-            )
+def _from_other_commands(stages: list[Stage], done: dict[str, Result]) -> list[str]:
+    """The results that these experiments would not give. Early ones leave `mini` unnamed."""
+    unnamed = f" --model {presets.FIRST_DEFAULT} ", " "
+    commands = {one.name: one.command for stage in stages for one in stage.experiments}
+    return [
+        name
+        for name, command in commands.items()
+        if name in done and done[name].command not in (command, command.replace(*unnamed))
+    ]
+
+
+def _unfinished(stages: list[Stage], done: dict[str, Result], folder: Path) -> list[Stage]:
+    for name in _from_other_commands(stages, done):
+        raise InputError(
+            f"The result {name} in {folder} came from other flags or data. Resume with the same "
+            "command from the same folder, or choose another --output."
+        )
     return [Stage([e for e in s.experiments if e.name not in done], s.timed) for s in stages]
 
 
