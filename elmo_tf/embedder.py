@@ -21,7 +21,7 @@ from elmo_tf.loaders.handles import open_model, refuse_vocabulary
 from elmo_tf.loaders.keras_file import is_keras_file, open_elmo_layer
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
 from elmo_tf.outputs.model_folder import write_model_folder
-from elmo_tf.outputs.model_mark import ModelMark, model_mark
+from elmo_tf.outputs.model_mark import ModelMark, digest_for_mark, model_mark
 from elmo_tf.scoring import Score, Softmax, Substitute, checked_direction, softmax_of
 from elmo_tf.spec.digest import model_hash
 from elmo_tf.spec.plain_values import from_plain_values
@@ -202,10 +202,11 @@ class Embedder(SentenceEncoder):
 
     def mark(self) -> ModelMark:
         """What outputs record of this model. Not part of the public interface."""
-        if not isinstance(self._model, StoredModel):  # A layer of the user's own.
+        model = self._model
+        if not isinstance(model, StoredModel):  # A layer of the user's own.
             return model_mark(self._name, None)
-        model = self._engine.stored() if self._engine else self._model
-        return model_mark(self._name, model_hash(model, self._precision, with_mix=True).hexdigest())
+        model = self._engine.stored() if self._engine else model
+        return model_mark(self._name, digest_for_mark(model, self._precision))
 
     def score(self, sentences: Iterable[Sentence], closed_vocabulary: bool = False) -> list[Score]:
         """Each sentence's `.forward` and `.backward` log-probability, and `.perplexity`.

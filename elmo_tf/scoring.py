@@ -181,6 +181,11 @@ def softmax_of(model: object) -> tuple[list[tuple[np.ndarray, np.ndarray]], Voca
             "This model's softmax has no vocabulary. Name the file that it was trained with: "
             "vocab= in Python, --vocab_file in a command."
         )
+    if not model.architecture.sentence_markers:
+        raise ModelError(
+            "A score begins at <S>, and this model reads no markers. Remove sentence_markers from "
+            "its options.json."
+        )
     names = softmax_names(model.architecture)
     return [(model.arrays[w], model.arrays[b]) for w, b in names], model.vocabulary
 

@@ -28,7 +28,7 @@ _SWITCH: dict[str, Any] = {"action": "store_true"}
 _FILE = {"metavar": "FILE"}
 _SHARED: dict[str, tuple[str, dict[str, Any]]] = {
     "--model": (
-        f"a preset ({', '.join(presets.NAMES)}; default: {presets.BUNDLED_NAME}), or the folder, "
+        f"a preset ({', '.join(presets.NAMES)}; default: {presets.DEFAULT}), or the folder, "
         "archive or URL of a model, checkpoint, run or export",
         {},
     ),
@@ -171,6 +171,11 @@ def values_of(flags: Flags, *names: str) -> dict[str, Any]:
 
 def model_files(flags: Flags) -> dict[str, Any]:
     return {"vocab": flags.vocab_file, "options": flags.options_file, "weights": flags.weight_file}
+
+
+def inputs_of(flags: Flags) -> list[str | None]:
+    """The files that an output must not replace."""
+    return [flags.input, vars(flags).get("words"), flags.model, *model_files(flags).values()]
 
 
 def _loading(flags: Flags) -> dict[str, Any]:

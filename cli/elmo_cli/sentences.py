@@ -1,6 +1,7 @@
 """The sentences that `embed`, `pipeline` and `score` work on, and their progress bar."""
 
-import itertools
+import argparse
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -15,7 +16,21 @@ Item = TypeVar("Item")
 def add_sentence_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("input", help="text, a table, CoNLL or FASTA, plain or gzip; - for standard input")
+    text = "of a table, with commas between, to copy into each row of results"
+    add("--keep-columns", type=_names, default=[], metavar="NAMES", help=text)
     add_document_flags(parser)
+
+
+def _names(text: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+    if not all(names):
+        raise argparse.ArgumentTypeError(f"expected names such as item,condition, not {text!r}")
+    return names
+
+
+def kept_names(flags: Flags) -> list[str]:
+    """Of the kept columns in the results."""
+    return [f"column_{name}" if name.isdigit() else name for name in flags.keep_columns]
 
 
 def add_document_flags(parser: Parser) -> None:
@@ -30,28 +45,39 @@ def add_layer_flags(parser: Parser) -> None:
     for name, text in [
         ("average", "the mean of the layers (default)"),
         ("all", "every layer"),
+        ("concat", "every layer, side by side in one vector"),
         ("top", "the top layer"),
         ("mix", "the learned mix that an export holds"),
     ]:
         choice.add_argument(f"--{name}", dest="layers", action="store_const", const=name, help=text)
     choice.add_argument("--layer", dest="layers", type=int, metavar="N", help="one layer, from 0")
+    text = "these layers side by side, such as 0,2"
+    choice.add_argument("--layers", type=_layers, metavar="N,N", help=text)
     parser.set_defaults(layers=None)
     add("--pooled", action="store_true", help="a vector for each sentence: its tokens' mean")
 
 
-def sentences_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
-    """Streams each sentence's record and offsets. `tokenizer` is the model's."""
-    from elmo_tf.readers.documents import read_sentences
-    from elmo_tf.readers.formats import check_options_apply
-    from elmo_tf.readers.records import read_records
-    from elmo_tf.readers.source import Source
+def _layers(text: str) -> str | list[int]:
+    """A name is taken too, as in Python, and is checked with the model."""
+    is_list = re.fullmatch(r"-?\d{1,9}(, ?-?\d{1,9})*", text)
+    return list(map(int, text.split(","))) if is_list else text
 
+
+def passages_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -> Iterator[Any]:
+    """Streams each sentence with its kept cells, and then a span's. `tokenizer` is the model's."""
+    from elmo_tf.readers.documents import read_passages
+    from elmo_tf.readers.formats import check_options_apply
+    from elmo_tf.readers.source import Source
+    from elmo_tf.readers.tables.columns import Column
+
+    named = [("--keep-columns", name) for name in flags.keep_columns]
+    if vars(flags).get("start_column"):
+        named += [("--start-column", flags.start_column), ("--end-column", flags.end_column)]
+    columns = [Column((name,), flag, name, "kept") for flag, name in named]
     options = read_options(flags, tokenizer)
-    check_options_apply(options, [flags.input])
-    if flags.split_sentences:
-        return read_sentences(Source(flags.input, options), flags.language, shard)
-    records = itertools.islice(read_records(flags.input, options), shard[0], None, shard[1])
-    return ((record, ()) for record in records)
+    check_options_apply(options, [flags.input], has_parts=bool(columns))
+    language = flags.language if flags.split_sentences else None
+    return read_passages(Source(flags.input, options), language, shard, columns)
 
 
 def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:

@@ -34,11 +34,24 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
         kind = format_of(flags.input, flags.input_format)
         if own.get(kind, flags.tokenizer) != flags.tokenizer:
             yield "tokenizer", f"on {kind}, which holds tokens"
+    if command == "embed":
+        yield from _idle_in_embed(flags)
     if value("kind") in ("pos", "senses") and flags.tokenizer != "whitespace":
         yield "tokenizer", "on this probe's files, which hold tokens"
     if value("kind") == "pairs":
         yield "text_column id_column", "on pairs, which have --good-column and --bad-column"
-    if command in ("vectors", "ngram"):
+    if command in ("vectors", "ngram", "compare", "explore"):
         yield "id_column", "here, as the results have no keys"
-    if command in ("neighbours", "probe", "task") and not (value("vectors") or value("model")):
+    if command in ("neighbours", "probe", "task", "train") and not (value("vectors") or value("model")):
         yield "vectors_encoding", "without a file of word vectors"
+
+
+def _idle_in_embed(flags: Flags) -> Iterator[tuple[str, str]]:
+    if flags.words:
+        yield "start_column end_column", "with --words, which finds the spans itself"
+    elif flags.start_column:
+        yield "split_sentences", "on spans, which are read in their whole record"
+    if flags.words or flags.start_column:
+        yield "forget_sentences use_sentence_keys vocab_path", "on the uses of words"
+    else:
+        yield "keep_columns", "without --words or --start-column"

@@ -107,7 +107,11 @@ class ElmoEmbedder:
         inputs = str(getattr(input_file, "name", "")), *self._model_files
         path = embedded_vectors(self._elmo.dim).checked(output_file_path, inputs, overwrite)
         output = VectorFile(
-            str(path), "hdf5", keep_sentences=not forget_sentences, sentence_keys=use_sentence_keys
+            str(path),
+            "hdf5",
+            keep_sentences=not forget_sentences,
+            sentence_keys=use_sentence_keys,
+            mark=self._elmo.mark(),
         )
         records, to_embed = itertools.tee(_records(input_file))
         arrays = self.embed_sentences((record.tokens for record in to_embed), batch_size)

@@ -2,13 +2,14 @@
 
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from elmo_tf.outputs.checks import OutputKind, first_line
+from elmo_tf.outputs.model_mark import DIGEST, NAME
 from elmo_tf.outputs.tables import written_columns
 from elmo_tf.outputs.vectors import NPY_HEADER_BYTES, NPZ_COMMENT, SENTENCE_INDEX
 
@@ -19,10 +20,12 @@ _JSON_LINE = re.compile(
     rb'\{"key": %b(, "start": \d+, "end": \d+)?(, "tokens": \[(%b(, )?)*+\])?'
     rb', "vectors": \[[][,.\d+naife-]*+(\}\n)?' % (_STRING, _STRING)
 )
-_COLUMNS = re.compile(r"key( start end( text)?)?( vector|( vector(_\d+)+)++)")
+_COLUMNS = re.compile(r"key( word start end| start end( text)?)?( vector|( vector(_\d+)+)++)")
 
 
-def embedded_vectors(dim: int | None = None, count: Callable[[], int] | None = None) -> OutputKind:
+def embedded_vectors(
+    dim: int | None = None, count: Callable[[], int] | None = None, kept: Sequence[str] = ()
+) -> OutputKind:
     """Early .npy and .npz files have no mark, and are byte for byte what NumPy would write.
 
     Once `dim` and the `count` of records are known, they count as ours only if they have those.
@@ -37,7 +40,7 @@ def embedded_vectors(dim: int | None = None, count: Callable[[], int] | None = N
             if is_marked or not _are_vectors(shapes, dim):
                 return is_marked and _are_vectors(shapes)
             return not count or count() == (len(shapes) if line[:2] == b"PK" else shapes[0][1][0])
-        return bool(_JSON_LINE.fullmatch(line) or _COLUMNS.fullmatch(written_columns(path)))
+        return bool(_JSON_LINE.fullmatch(line) or _COLUMNS.fullmatch(written_columns(path, kept)))
 
     return OutputKind("embed", recognises)
 
@@ -71,7 +74,7 @@ def _npz_shapes(path: Path) -> tuple[bool, Shapes]:
                 np.lib.format.read_magic(file)
                 shape, _, dtype = np.lib.format.read_array_header_1_0(file)
             shapes.append((dtype, shape))
-        return archive.comment == NPZ_COMMENT, shapes
+        return archive.comment.startswith(NPZ_COMMENT), shapes
 
 
 def _is_hdf5_of_vectors(path: Path) -> bool:
@@ -89,6 +92,7 @@ def _is_hdf5_of_vectors(path: Path) -> bool:
         has_our_superblock = file.id.get_create_plist().get_version()[0] == 2
         return (
             (has_index or has_our_superblock)
-            and not any(item.attrs for item in [file, *arrays])
+            and set(file.attrs) <= {NAME, DIGEST}
+            and not any(array.attrs for array in arrays)
             and _are_vectors([(array.dtype, array.shape) for array in arrays])
         )

@@ -27,6 +27,17 @@ FORMATS = {
 TABLE_FORMATS = tuple(name for name, kind in FORMATS.items() if kind.writer == "_write_table")
 
 
+def table_format(path: str, asked: str | None) -> str:
+    """For results that have a row each, of which JSON lines are one form."""
+    known = *TABLE_FORMATS, "jsonl"
+    if (name := format_by_name(path, asked, known)) not in known:
+        raise InputError(
+            f"These results are rows of a table. End the name {path} in .{', .'.join(known[:-1])} "
+            "or .jsonl, or give one of those as --output-format."
+        )
+    return name
+
+
 def format_by_name(path: str, asked: str | None, known: Iterable[str] = FORMATS) -> str | None:
     """The format that was asked for, or else the one of `known` that the name ends in."""
     if path == "-":

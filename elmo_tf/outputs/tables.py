@@ -1,8 +1,10 @@
-"""Results as tables, a row at a time: CSV and TSV for spreadsheets, and Parquet for programs."""
+"""Results as tables, a row at a time: CSV and TSV for spreadsheets, or Parquet and JSON lines."""
 
 import codecs
 import contextlib
 import csv
+import io
+import json
 import math
 import re
 import sys
@@ -13,11 +15,13 @@ from typing import Any, TextIO, cast
 
 import numpy as np
 
+from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.files.paths import local_path
 from elmo_tf.files.streams import chunks
 from elmo_tf.outputs.checks import first_line
 from elmo_tf.outputs.formats import FORMATS
+from elmo_tf.outputs.model_mark import DIGEST, NAME, ModelMark
 
 Row = Sequence[Any]
 # Each column's name, with `str`, `int` or `float`, or with the shape of its float32 arrays.
@@ -63,22 +67,69 @@ def spreadsheet_writer(
     return lambda row: writer.writerow(map(cell, row))
 
 
-def write_table(rows: Iterable[Row], columns: Columns, path: str, table_format: str) -> None:
+def with_key(kept: Sequence[str], columns: Columns) -> Columns:
+    """The key, then the input's columns that are carried through as text, then these."""
+    if taken := [name for name in kept if name in ("key", *columns)]:
+        raise InputError(
+            f"The results have a column {taken[0]!r} of their own. Give --keep-columns the number "
+            "of yours, from 1."
+        )
+    return {"key": str, **dict.fromkeys(kept, str), **columns}
+
+
+def write_table(
+    rows: Iterable[Row],
+    columns: Columns,
+    path: str,
+    table_format: str,
+    mark: ModelMark | None = None,
+) -> None:
     """`None` is an empty cell. In CSV and TSV, each number of an array has a column of its own."""
-    if not (separator := FORMATS[table_format].separator):
+    if table_format == "parquet":
         with replacing(local_path(path)) as partial:
-            return write_parquet(rows, columns, partial)
+            return write_parquet(rows, columns, partial, mark)
     with text_output(path) as file:
-        write_row = spreadsheet_writer(file, separator)
+        if table_format == "jsonl":
+            for row in rows:
+                file.write(_json_line(zip(columns, row, strict=True)))
+            return
+        write_row = spreadsheet_writer(file, FORMATS[table_format].separator)
         write_row([name for column in columns.items() for name in _flat_names(*column)])
         for row in rows:
             write_row([cell for value in row for cell in _flat_cells(value)])
 
 
-def written_columns(path: Path) -> str:
+def _json_line(fields: Iterable[tuple[str, Any]]) -> str:
+    def as_json(value: Any) -> str:
+        if isinstance(value, np.ndarray | list):
+            write_json_array(np.asarray(value), text := io.StringIO())
+            return text.getvalue()
+        return json.dumps(
+            None if value in (math.inf, -math.inf) else value
+        )  # JSON has no infinity.
+
+    return (
+        "{" + ", ".join(f"{json.dumps(name)}: {as_json(value)}" for name, value in fields) + "}\n"
+    )
+
+
+def write_json_array(array: np.ndarray, file: TextIO) -> None:
+    """A vector at a time, with the nine digits that give back a float32 exactly."""
+    file.write("[")
+    if array.ndim == 1:
+        file.write(",".join(map("{:.9g}".format, array.tolist())))
+    else:
+        for index, part in enumerate(array):
+            file.write("," if index else "")
+            write_json_array(part, file)
+    file.write("]")
+
+
+def written_columns(path: Path, kept: Sequence[str] = ()) -> str:
     """The columns' names with spaces between, or "" if `write_table` would not write them so.
 
-    A table that pandas or a spreadsheet saved again may hold someone's work.
+    A table that pandas or a spreadsheet saved again may hold someone's work. The names
+    of `kept` columns are left out.
     """
     if (line := first_line(path)).startswith(b"PAR1"):
         import pyarrow.parquet
@@ -88,12 +139,16 @@ def written_columns(path: Path) -> str:
             is_compressed = table.num_row_groups and (
                 table.metadata.row_group(0).column(0).compression != "UNCOMPRESSED"
             )
-            names = [] if is_compressed or table.schema_arrow.metadata else table.schema_arrow.names
+            metadata = set(map(bytes.decode, table.schema_arrow.metadata or ())) - {NAME, DIGEST}
+            names = [] if is_compressed or metadata else table.schema_arrow.names
+    elif line.startswith(b"{"):
+        fields = json.loads(line)
+        names = list(fields) if _json_line(fields.items()).encode() == line else []
     elif line.endswith(b"\r\n"):
         names = []
     else:
         names = next(csv.reader([line.decode()], delimiter="\t" if b"key\t" in line[:4] else ","))
-    return " ".join(name.replace(" ", "_") for name in names)
+    return " ".join(name.replace(" ", "_") for name in names if name not in kept)
 
 
 def _flat_names(name: str, kind: type | tuple[int, ...]) -> list[str]:
@@ -105,7 +160,9 @@ def _flat_cells(value: Any) -> list[Any]:
     return value.ravel().tolist() if isinstance(value, np.ndarray) else [value]
 
 
-def write_parquet(rows: Iterable[Row], columns: Columns, path: Path) -> None:
+def write_parquet(
+    rows: Iterable[Row], columns: Columns, path: Path, mark: ModelMark | None = None
+) -> None:
     import pyarrow as pa  # Slow to import, and most programs never need it.
     import pyarrow.parquet
 
@@ -133,7 +190,8 @@ def write_parquet(rows: Iterable[Row], columns: Columns, path: Path) -> None:
 
     def as_table(group: list[Row]) -> pa.Table:
         cells = ([row[index] for row in group] for index in range(len(columns)))
-        return pa.table(list(map(as_column, cells, columns.values())), list(columns))
+        arrays = list(map(as_column, cells, columns.values()))
+        return pa.table(arrays, list(columns), metadata=mark or None)
 
     # Vectors neither repeat nor compress, and trying would take most of the time.
     plain = {"use_dictionary": False, "compression": "none"}

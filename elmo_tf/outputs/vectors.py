@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,7 +16,8 @@ from elmo_tf.files.atomic import replacing
 from elmo_tf.files.hdf5 import new_file
 from elmo_tf.files.paths import local_path
 from elmo_tf.outputs.formats import FORMATS, format_by_name
-from elmo_tf.outputs.tables import text_output, write_table
+from elmo_tf.outputs.model_mark import ModelMark
+from elmo_tf.outputs.tables import text_output, write_json_array, write_table
 from elmo_tf.readers.documents import Offsets
 from elmo_tf.readers.records import Record
 
@@ -45,6 +46,7 @@ class VectorFile:
     sentence_keys: bool = False
     with_offsets: bool = False
     from_fasta: bool = False
+    mark: ModelMark = dataclasses.field(default_factory=dict)  # Kept where the format has room.
 
     def __post_init__(self) -> None:
         if FORMATS[self.format].is_pooled and not self.pooled:
@@ -85,12 +87,14 @@ class VectorFile:
             key = record.text if self.sentence_keys else record.key
             return [key, *offsets, *[record.text] * with_text, array]
 
-        write_table(map(row, results), columns | {"vector": shape}, self.path, self.format)
+        columns["vector"] = shape
+        write_table(map(row, results), columns, self.path, self.format, self.mark)
 
     def _write_hdf5(self, results: Iterable[Embedded], shape: Shape) -> None:
         # Whoever shares pooled vectors would not expect the text in them, and would not see it.
         index, with_index = {}, self.keep_sentences and not (self.sentence_keys or self.pooled)
         with replacing(local_path(self.path)) as path, new_file(path) as file:
+            file.attrs.update(self.mark)
 
             def is_taken(name: str) -> bool:
                 return name in file or (with_index and name == SENTENCE_INDEX)
@@ -110,7 +114,7 @@ class VectorFile:
             return not taken.isdisjoint([name, f"{name}.npy", name.removesuffix(".npy")])
 
         with replacing(local_path(self.path)) as path, zipfile.ZipFile(path, "w") as archive:
-            archive.comment = NPZ_COMMENT
+            archive.comment = NPZ_COMMENT + b" " + json.dumps(self.mark).encode()
             for name, (record, array, _) in self._named(results, is_taken):
                 if len(name.encode()) > MAX_NPZ_NAME_BYTES:
                     raise InputError(
@@ -145,7 +149,7 @@ class VectorFile:
                 fields = {"key": record.key, **dict(zip(["start", "end"], offsets, strict=False))}
                 tokens = {"tokens": record.tokens} if self.keep_sentences else {}
                 file.write(f'{json.dumps(fields | tokens)[:-1]}, "vectors": ')
-                _write_json_array(array, file)
+                write_json_array(array, file)
                 file.write("}\n")
 
     def _named(
@@ -197,15 +201,3 @@ def _named_by_key(
             ElmoWarning,
             stacklevel=2,
         )
-
-
-def _write_json_array(array: np.ndarray, file: TextIO) -> None:
-    """A vector at a time, with the nine digits that give back a float32 exactly."""
-    file.write("[")
-    if array.ndim == 1:
-        file.write(",".join(map("{:.9g}".format, array.tolist())))
-    else:
-        for index, part in enumerate(array):
-            file.write("," if index else "")
-            _write_json_array(part, file)
-    file.write("]")

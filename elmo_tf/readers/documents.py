@@ -1,12 +1,16 @@
-"""A file whose records are documents, read as their sentences."""
+"""A file whose records are documents, read as their sentences, each with its place."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
+from elmo_tf.readers.formats import GRID_FORMATS, OBJECT_FORMATS
 from elmo_tf.readers.records import Record, Texts, is_plain_text, is_short_enough, texts_of
 from elmo_tf.readers.source import Place, Source
+from elmo_tf.readers.tables.columns import Column
+from elmo_tf.readers.tables.rows import TableRow, read_columns, text_column
 from elmo_tf.text.sentences import Span, split_sentences
 from elmo_tf.text.token_lists import split_all
 from elmo_tf.text.wrapping import layout_of
@@ -16,25 +20,57 @@ Offsets = tuple[int, ...]  # A sentence's start and end in its document, or () f
 _LINES_TO_JUDGE_WRAPPING = 2000
 
 
-def read_sentences(
-    source: Source, language: str, shard: tuple[int, int] = (0, 1)
-) -> Iterator[tuple[Record, Offsets]]:
-    """Streams each sentence under its document's key. An empty document is one empty sentence.
+class Passage(NamedTuple):
+    """A sentence, and what is known of the record that holds it."""
 
-    With `shard=(i, n)`, only every nth document is read, from the ith.
+    record: Record
+    offsets: tuple[int, int]  # Of `record.text` in the whole text.
+    whole: str | list[str]
+    cells: list[str]  # Of the further columns that were asked for.
+    place: Place
+
+
+def read_passages(
+    source: Source,
+    language: str | None = None,
+    shard: tuple[int, int] = (0, 1),
+    columns: Sequence[Column] = (),
+) -> Iterator[Passage]:
+    """Streams each record or, given a `language`, each of its sentences under the record's key.
+
+    An empty record is one empty sentence. `shard=(i, n)` takes every nth record, from the ith.
     """
-    documents = itertools.islice(documents_of(source), shard[0], None, shard[1])
+    rows = itertools.islice(_rows_of(source, language, columns), shard[0], None, shard[1])
     spans, to_split = itertools.tee(
-        (place, key, span)
-        for place, key, text in documents
-        for span in _sentences_in(text, language, place, source)
+        (row, span)
+        for row in rows
+        for span in _sentences_in(row.cells[0], language, row.place, source)
     )
-    sentences = split_all(
-        ((place, span.text) for place, _, span in to_split), source.options.tokenizer
+    texts = (
+        (row.place, span.text if isinstance(row.cells[0], str) else row.cells[0])
+        for row, span in to_split
     )
-    for (place, tokens), (_, key, span) in zip(sentences, spans, strict=True):
+    sentences = split_all(texts, source.options.tokenizer)
+    for (place, tokens), ((_, key, (whole, *cells)), span) in zip(sentences, spans, strict=True):
         if is_short_enough(tokens, place, source):
-            yield Record(key, place.number, span.text, tokens), (span.start, span.end)
+            record = Record(key, place.number, span.text, tokens)
+            yield Passage(record, (span.start, span.end), whole, cells, place)
+
+
+def read_sentences(source: Source, language: str) -> Iterator[tuple[Record, Offsets]]:
+    return (passage[:2] for passage in read_passages(source, language))
+
+
+def _rows_of(source: Source, language: str | None, columns: Sequence[Column]) -> Iterator[TableRow]:
+    if not columns:
+        texts = texts_of(source) if language is None else documents_of(source)
+        return (TableRow(place, key, [text]) for place, key, text in texts)
+    if source.format not in ("auto", *GRID_FORMATS, *OBJECT_FORMATS):
+        raise InputError(
+            f"{source.name} is read as {source.format}, and {columns[0].flag} needs a table. Leave "
+            "it out, or name another format with --input-format."
+        )
+    return read_columns(source, [text_column(source), *columns])
 
 
 def documents_of(source: Source) -> Texts:
@@ -64,7 +100,13 @@ def documents_of(source: Source) -> Texts:
             paragraph.clear()
 
 
-def _sentences_in(text: str | list[str], language: str, place: Place, source: Source) -> list[Span]:
+def _sentences_in(
+    text: str | list[str], language: str | None, place: Place, source: Source
+) -> list[Span]:
+    if language is None:
+        whole = text if isinstance(text, str) else (" " * (source.format != "fasta")).join(text)
+        sentence = whole.strip() if isinstance(text, str) else whole
+        return [Span(sentence, start := whole.index(sentence), start + len(sentence))]
     if not isinstance(text, str):
         message = f"{place} holds tokens, not raw text. Leave out --split-sentences."
         source.reject(place, InputError(message))

@@ -18,12 +18,13 @@ from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
 from elmo_tf.integrations import storage
 from elmo_tf.integrations.model_source import ModelSource
+from elmo_tf.outputs.model_mark import model_mark
 from elmo_tf.outputs.tables import VARIES, write_parquet
 from elmo_tf.readers.documents import read_sentences
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import records_of
 from elmo_tf.readers.source import Place, Source
-from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, mean_over_tokens
+from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, mean_over_tokens, vector_shape
 
 ShardRow = dict[str, Any]  # By column: `key` and `tokens`, and maybe `start`, `end` and `text`.
 
@@ -147,8 +148,9 @@ def embed_shard(job: ShardJob, name: str) -> tuple[int, int]:
             [*map(sentence.get, list(columns)[:-1]), array]
             for sentence, array in zip(sentences, arrays, strict=True)
         )
+        handle = job.model.handles["model"] or job.model.handles["weights"]
         with storage.writing(job.output / name) as partial:
-            write_parquet(rows, columns, partial)
+            write_parquet(rows, columns, partial, model_mark(handle, job.digest))
     return len(sentences), sum(map(_token_count, sentences))
 
 
@@ -156,11 +158,11 @@ def _columns(job: ShardJob, model: SentenceEncoder) -> dict[str, Any]:
     columns: dict[str, Any] = {"key": str}
     if job.language is not None:
         columns |= {"start": int, "end": int} | ({"text": str} if job.keep_sentences else {})
-    layers = (model.num_layers,) if job.layers == "all" else ()
+    *layers, dim = vector_shape(job.layers, model.num_layers, model.dim)
     if job.pooled:
-        return columns | {"vector": (*layers, model.dim)}
+        return columns | {"vector": (*layers, dim)}
     columns |= {"tokens": list} if job.keep_sentences else {}
-    return columns | {"vectors": (*layers, VARIES, model.dim)}
+    return columns | {"vectors": (*layers, VARIES, dim)}
 
 
 def _model_of(job: ShardJob) -> SentenceEncoder:

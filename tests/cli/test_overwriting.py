@@ -27,6 +27,7 @@ from elmo_tf.compat.allennlp import ElmoEmbedder
 from elmo_tf.files.atomic import replacing
 from elmo_tf.outputs.earlier_vectors import embedded_vectors
 from elmo_tf.outputs.formats import FORMATS
+from elmo_tf.outputs.scores import scores_kind
 from elmo_tf.outputs.vectors import Embedded, VectorFile
 from elmo_tf.outputs.word_vectors import WORD_VECTORS
 from elmo_tf.readers.records import Record
@@ -35,7 +36,7 @@ from tests.support import DATA, ROOT, STANDARD, read_arrays
 MODEL = "--model", STANDARD, "--engine", "onnx"
 BANK = ROOT / "examples" / "bank.txt"
 KINDS = {"embed": embedded_vectors(16), "predictions": results.PREDICTIONS}
-KINDS |= {"words": WORD_VECTORS, "senses": PICTURE}
+KINDS |= {"words": WORD_VECTORS, "senses": PICTURE, "score": scores_kind()}
 
 
 @pytest.fixture(autouse=True)
@@ -56,11 +57,12 @@ def kinds_that_replace(path, kinds=KINDS):
     return found
 
 
-def test_each_released_output_is_replaced_by_its_own_command_alone():
-    with tarfile.open(DATA / "released" / "outputs-1.tar.gz") as tar:
+@pytest.mark.parametrize(("version", "count"), [(1, 39), (2, 11)])
+def test_each_released_output_is_replaced_by_its_own_command_alone(version, count):
+    with tarfile.open(DATA / "released" / f"outputs-{version}.tar.gz") as tar:
         tar.extractall("old", filter="data")
     paths = list(Path("old").iterdir())
-    assert len(paths) == 39
+    assert len(paths) == count
     for path in paths:
         own = next(filter(path.name.startswith, KINDS), "embed")
         assert kinds_that_replace(path) == ([own] if path.stat().st_size else list(KINDS)), path

@@ -48,7 +48,7 @@ def test_choices_of_layers(standard):
     assert_close(standard.embed_pooled(["The bank rose"], "all"), every.mean(1)[None], 1e-6)
 
 
-@pytest.mark.parametrize("choice", ["bottom", 3, -4, True, None, 1.0, [0], "mix"])
+@pytest.mark.parametrize("choice", ["bottom", 3, -4, True, None, 1.0, [0, 0], "mix"])
 def test_a_wrong_choice_of_layers_fails_before_any_iteration(standard, choice):
     with pytest.raises(elmo_tf.ElmoError, match=r"layers"):
         standard.embed_iter(["a"], choice)

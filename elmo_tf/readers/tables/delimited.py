@@ -1,5 +1,6 @@
 """The cells of CSV and TSV."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -118,7 +119,7 @@ def _split_quoted(
             for cells in csv.reader(
                 texts(), delimiter=separator, skipinitialspace=True, strict=True
             ):
-                yield Row(taken[0].place, cells)
+                yield Row(taken[0].place, _with_spaces(cells, taken, separator))
                 taken.clear()
             return
         except csv.Error as error:
@@ -130,6 +131,18 @@ def _split_quoted(
             for _ in range(more):
                 again.popleft()
             taken.clear()
+
+
+def _with_spaces(cells: list[str], lines: list[Line], separator: str) -> list[str]:
+    """Spaces are skipped to find a quote behind them. An unquoted text's offsets count them."""
+    text = "\n".join(line.text for line in lines)
+    if not text.startswith(" ") and f"{separator} " not in text:
+        return cells
+    with contextlib.suppress(csv.Error):
+        spaced = next(csv.reader([text.rstrip(" ")], delimiter=separator))
+        if len(spaced) == len(cells):
+            return [s if s.lstrip(" ") == c else c for s, c in zip(spaced, cells, strict=True)]
+    return cells
 
 
 def _lines_to_closing_quote(first: Line, later: Iterable[Line], separator: str) -> int:
