@@ -133,7 +133,7 @@ def test_mistakes(cli, job, tmp_path):
     for arguments, message in [
         ([*job, "--output", tmp_path], "is not a run"),
         ([*job, *output, "--dropout", 1], "dropout"),
-        ([*job, *output, "--config", "huge"], "mini, small"),
+        ([*job, *output, "--config", "huge"], "mini, compact, small"),
         ([*job, *output, "--dev", tmp_path / "none"], "Cannot read"),
         (["train", tmp_path / "blank.txt", *output], "no text"),
         ([*job[:2], tmp_path / "typo", *output], "typo: it is missing"),
@@ -209,7 +209,7 @@ def test_named_configs():
         round(Architecture.from_options(read_config(name)).parameters / 1e6, 1)
         for name in NAMED_CONFIGS
     ]
-    assert millions[1:] == [13.6, 28.0, 93.6]
+    assert millions[2:] == [13.6, 28.0, 93.6]
     assert Recipe(**read_config("original")) == Recipe(learning_rate=0.2)
     assert (
         Recipe(**overridden(read_config("small"), {"optimizer": "adam"})).peak_learning_rate < 0.01
