@@ -1,4 +1,4 @@
-"""`elmo-tf serve` on 127.0.0.1 with the original architecture, against one client and no server."""
+"""`elmo-tf serve` with the original architecture, against no batching and no server."""
 
 import contextlib
 import subprocess
@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import numpy as np
+import tensorflow as tf
 
 import elmo_serving
 import elmo_tf
@@ -19,7 +21,8 @@ from benchmarks.harness import COMMAND, print_table, ratio
 ONE, MANY = "1 client, a sentence at a time", "16 clients, a sentence at a time"
 LOCAL, BULK = "In process, 512 sentences", "1 client, 512 sentences"
 CACHED = "In process, the same again, with every word cached"
-COMPARISONS = (MANY, ONE), (BULK, LOCAL), (BULK, CACHED)
+UNBATCHED = "16 clients, of an export that does not batch"
+COMPARISONS = (MANY, UNBATCHED), (MANY, ONE), (BULK, LOCAL), (BULK, CACHED)
 
 
 @contextlib.contextmanager
@@ -38,17 +41,22 @@ def run(flags: Namespace) -> None:
     architecture = flags.architectures[0]
     model = inputs.random_model(architecture, flags.scratch)
     sentences, local = inputs.shuffled_sentences(flags.text), elmo_tf.load(model)
-    export = elmo_serving.export(model, flags.scratch / "served", max_tokens=1024)
-    with served(export.parent) as (address, _, _):
-        clients = [elmo_serving.Client(address) for _ in range(16)]
+    export = elmo_serving.export(model, flags.scratch / "served")
+    # The same graph, but for a plain call in the place of the batching op.
+    with mock.patch.object(tf.raw_ops, "BatchFunction", lambda f, in_tensors, **_: f(*in_tensors)):
+        unbatched = elmo_serving.export(model, flags.scratch / "unbatched")
+    _print_lone_calls(export, unbatched, sentences[:32])
+    with served(export.parent) as (address, _, _), served(unbatched.parent) as (other, _, _):
+        clients, others = ([elmo_serving.Client(at) for _ in range(16)] for at in (address, other))
         cases = {
             ONE: (clients[:1], [[s] for s in sentences[:32]]),
             MANY: (clients, [[s] for s in sentences[:128]]),
+            UNBATCHED: (others, [[s] for s in sentences[:64]]),
             LOCAL: ([local], [sentences[:512]]),
             BULK: (clients[:1], [sentences[:512]]),
             CACHED: ([local], [sentences[:512]]),
         }
-        for encoder in (local, *clients):
+        for encoder in (local, *clients, *others):
             encoder.embed(sentences[:1])
         speeds, latencies = {label: [] for label in cases}, {label: [] for label in cases}
         for _ in range(flags.rounds):
@@ -75,6 +83,19 @@ def run(flags: Namespace) -> None:
         ["", "Against", "Speed"],
         [[one, other, ratio(speeds[one], speeds[other])] for one, other in COMPARISONS],
     )
+
+
+def _print_lone_calls(export: Path, unbatched: Path, sentences: list[list[str]]) -> None:
+    modules = [tf.saved_model.load(str(folder)) for folder in (export, unbatched)]
+    seconds = np.zeros((len(sentences), 2))
+    for row, tokens in zip(seconds, sentences, strict=True):
+        for index, module in enumerate(modules):
+            start = time.perf_counter()
+            module(tf.constant([" ".join(tokens)]))
+            row[index] = time.perf_counter() - start
+    figures = *np.median(seconds, axis=0), np.median(seconds[:, 0] - seconds[:, 1])
+    header = ["Batching, ms", "No batching, ms", "Difference, ms"]
+    print_table("A lone call, in process", header, [[f"{1000 * one:.1f}" for one in figures]])
 
 
 def _share_out(encoders: list, calls: list[list[list[str]]]) -> list[float]:

@@ -9,7 +9,7 @@ from elmo_cli.flags import (
     open_stored_model,
     values_of,
 )
-from elmo_serving.limits import DEFAULT_MAX_TOKENS
+from elmo_serving.limits import DEFAULT_MAX_TOKENS, MAX_POSITIONS
 
 
 def add_flags(parser: Parser) -> None:
@@ -22,7 +22,10 @@ def add_flags(parser: Parser) -> None:
         "--max-tokens",
         type=number(int, 1),
         metavar="N",
-        help=f"longer rows are cut (default: {DEFAULT_MAX_TOKENS}; for a .keras model, none is)",
+        help=f"of a row (default: {DEFAULT_MAX_TOKENS}; for a .keras model, {MAX_POSITIONS})",
+    )
+    add(
+        "--truncate", action="store_true", help="cut a longer row, in place of refusing its request"
     )
     add(
         "--archive",
@@ -42,5 +45,5 @@ def run(flags: Flags) -> None:
     inputs = flags.model, *model_files(flags).values()
     check_new_files(flags.base_dir, flags.archive, inputs, flags.overwrite)
     model = open_stored_model(flags) if any(model_files(flags).values()) else flags.model
-    names = "tokenizer", "precision", "raw_text", "max_tokens", "archive", "overwrite"
+    names = "tokenizer", "precision", "raw_text", "max_tokens", "truncate", "archive", "overwrite"
     print(export(model, flags.base_dir, **values_of(flags, *names)))

@@ -92,6 +92,9 @@ def add_flags(parser: Parser) -> None:
         metavar="N",
         help=f"of a row (default: {DEFAULT_MAX_TOKENS})",
     )
+    add(
+        "--truncate", action="store_true", help="cut a longer row, in place of refusing its request"
+    )
 
 
 def _reading(flags: Flags) -> dict[str, Any]:
@@ -163,6 +166,8 @@ def _export(flags: Flags) -> None:
         raise InputError(f"Only tagging and classification models export, and this one is {task}.")
     check_count("max_tokens", longest, KINDS[task].max_tokens)
     base = checked_base_dir(flags.base_dir)
+    from elmo_serving.exports.checks import RowLimit
     from elmo_tasks.exporting import export_task
 
-    print(export_task(stored.build(), base, flags.tokenizer or stored.settings.tokenizer, longest))
+    tokenizer = flags.tokenizer or stored.settings.tokenizer
+    print(export_task(stored.build(), base, tokenizer, RowLimit(longest, flags.truncate)))

@@ -41,23 +41,30 @@ def _is_raw(texts: tf.Tensor) -> tf.Tensor:
     )
 
 
-def split_with_byte_offsets(
-    texts: tf.Tensor, tokenizer: Tokenizer
+def split_with_offsets(
+    texts: tf.Tensor, tokenizer: Tokenizer, unit: str = "BYTE"
 ) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
-    """Tokens, their starts and their ends, each `[B, (tokens)]`, without a task's conventions."""
-    tokens = split_in_graph(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"), tokenizer)
-    skipped = f"[{RULES[tokenizer].skipped if tokenizer in RULES else SPACES}]"
+    """Tokens, their starts and their ends, each `[B, (tokens)]`. `unit` may be `"UTF8_CHAR"`."""
+    valid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+    spelled = tokens = split_in_graph(valid, tokenizer)
+    # These two conventions only respell tokens, so that they could not be found in the text.
+    names = [name for name in tokenizer.split("+") if name not in ("quotes", "brackets")]
+    if "+".join(names) != tokenizer:
+        tokens = split_in_graph(valid, "+".join(names))
+    skipped = f"[{RULES[names[0]].skipped if names[0] in RULES else SPACES}]"
 
     def kept_bytes(strings: tf.Tensor) -> tf.Tensor:
         return tf.strings.length(_rewritten(strings, {skipped: "", **_respellings(PLAIN_MARKS)}))
 
     # The tokens and the texts have the same bytes, once both have lost what a tokenizer may drop.
     characters, offsets = tf.strings.unicode_split_with_offsets(texts + " ", "UTF-8")
+    offsets = offsets if unit == "BYTE" else tf.ragged.range(offsets.row_lengths())
     origins = tf.repeat(tf.range(tf.size(offsets.values)), kept_bytes(characters.values))
     sizes = kept_bytes(tokens.values)
     first = tf.gather(origins, tf.cumsum(sizes, exclusive=True))
     last = tf.gather(origins, tf.cumsum(sizes) - 1)
     stripped = _rewritten(tokens.values, {f"{skipped}+$": ""})
-    joiners = tf.cast(tf.strings.length(tokens.values) - tf.strings.length(stripped), tf.int64)
+    joiners = tf.strings.length(tokens.values, unit=unit) - tf.strings.length(stripped, unit=unit)
+    joiners = tf.cast(joiners, tf.int64)
     starts, ends = tf.gather(offsets.values, first), tf.gather(offsets.values, last + 1) + joiners
-    return tokens, tokens.with_values(starts), tokens.with_values(ends)
+    return spelled, tokens.with_values(starts), tokens.with_values(ends)

@@ -12,6 +12,8 @@ TokenSpan = tuple[int, int]  # The first token and the last.
 class Tagged(NamedTuple):
     tokens: list[str]
     tags: list[str] | None = None  # Spans are in IOB2.
+    text: str | None = None  # What the tokens were split from, where that is to be predicted for.
+    probabilities: list[float] | None = None  # In a prediction, each span's, at its first token.
 
 
 class Labelled(NamedTuple):

@@ -114,7 +114,9 @@ class ServedTask:
         keywords = checked_keywords(reading, FLAG_NAMES)
         options = reading_options({"tokenizer": self._model.tokenizer} | keywords)
         settings = self._settings.model_copy(update={"tokenizer": options.tokenizer})
-        keyed, to_send = itertools.tee(read_raw(path, settings, options))
-        records = self._client.task_records(self._model, (example.tokens for _, example in to_send))
+        keyed, to_send, to_place = itertools.tee(read_raw(path, settings, options), 3)
+        tokens = (example.tokens for _, example in to_send)
+        texts = (getattr(example, "text", None) for _, example in to_place)
+        records = self._client.task_records(self._model, tokens, texts)
         for (key, _), record in zip(keyed, records, strict=True):
             yield record | {"key": key}

@@ -1,11 +1,13 @@
 """Runs a SavedModel through TensorFlow's C++ loader, as TF-Serving does, with none of our code.
 
-For each line `[export, [[signature, inputs], ...]]` of JSON, it prints a line of replies.
+For each line `[export, [[signature, inputs], ...], threads]` of JSON, it prints a line of replies.
+A failure's reply is its message. An input such as `{"int64": [1]}` has another type than declared.
 """
 
 import ctypes
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -30,21 +32,23 @@ def call(name, *arguments, returns=POINTER):
 def checked(name, *arguments):
     status = call("TF_NewStatus")
     result = call(name, *arguments, status)
-    assert not call("TF_GetCode", status, returns=ctypes.c_int), call(
-        "TF_Message", status, returns=ctypes.c_char_p
-    )
+    if call("TF_GetCode", status, returns=ctypes.c_int):
+        raise RuntimeError(call("TF_Message", status, returns=ctypes.c_char_p).decode())
     return result
 
 
 def to_tensor(values, dtype):
+    if isinstance(values, dict):
+        ((name, values),) = values.items()
+        dtype = tf.as_dtype(name)
     proto = tf.make_tensor_proto(values, dtype)
     shape = [dim.size for dim in proto.tensor_shape.dim]
-    size = ctypes.c_size_t(int(np.prod(shape)) * (24 if dtype == tf.string else 4))
+    size = ctypes.c_size_t(int(np.prod(shape)) * (24 if dtype == tf.string else dtype.size))
     dims = (ctypes.c_int64 * len(shape))(*shape)
     tensor = call("TF_AllocateTensor", proto.dtype, dims, len(shape), size)
     data = call("TF_TensorData", tensor).value
     if dtype != tf.string:
-        ctypes.memmove(data, np.int32(values).tobytes(), size.value)
+        ctypes.memmove(data, np.array(values, dtype.as_numpy_dtype).tobytes(), size.value)
     for index, text in enumerate(proto.string_val):
         call("TF_StringInit", POINTER(data + 24 * index))
         call("TF_StringCopy", POINTER(data + 24 * index), text, ctypes.c_size_t(len(text)))
@@ -65,7 +69,7 @@ def to_list(tensor, dtype):
     return np.reshape(texts, shape).tolist()
 
 
-def replies_of(export, requests):
+def replies_of(export, requests, threads):
     saved = saved_model_pb2.SavedModel.FromString(Path(export, "saved_model.pb").read_bytes())
     signatures = saved.meta_graphs[0].signature_def
     if b"RegexSplitWithOffsets" in saved.SerializeToString():
@@ -90,13 +94,18 @@ def replies_of(export, requests):
         results = (POINTER * len(fetches))()
         feeding = ends(feeds), (POINTER * len(feeds))(*tensors), len(feeds)
         fetching = ends(fetches.values()), results, len(fetches)
-        checked("TF_SessionRun", session, None, *feeding, *fetching, None, 0, None)
+        try:
+            checked("TF_SessionRun", session, None, *feeding, *fetching, None, 0, None)
+        except RuntimeError as error:
+            return str(error)
         return {
             name: to_list(POINTER(result), tf.as_dtype(info.dtype))
             for (name, info), result in zip(fetches.items(), results, strict=True)
         }
 
-    replies = [run(signatures[name], inputs) for name, inputs in requests]
+    with ThreadPoolExecutor(threads) as pool:
+        replies = list(pool.map(lambda pair: run(signatures[pair[0]], pair[1]), requests))
+    checked("TF_DeleteSession", session)
     assert not any(name.startswith("elmo_") for name in sys.modules)
     return replies
 

@@ -1,5 +1,6 @@
 import atexit
 import functools
+import gc
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
@@ -17,6 +19,9 @@ from tensorflow.core.protobuf import saved_model_pb2
 import elmo_serving
 import elmo_tf
 from elmo_serving.exports import bilm as bilm_export
+from elmo_serving.exports.merging import release_queues_with
+from elmo_tf.text.padding import padded_rows
+from tests.serving.waiting import wait_until
 from tests.support import (
     ARCHITECTURES,
     DATA,
@@ -47,13 +52,17 @@ def loader(has_text_ops):
     return process
 
 
-def run_in_cpp(export, requests):
+def run_in_cpp(export, requests, threads=1):
+    """Each request's outputs, or the message of its failure."""
     process = loader(b"RegexSplitWithOffsets" in (export / "saved_model.pb").read_bytes())
-    print(json.dumps([str(export), requests]), file=process.stdin, flush=True)
+    print(json.dumps([str(export), requests, threads]), file=process.stdin, flush=True)
     if not (replies := process.stdout.readline()):
         loader.cache_clear()
         pytest.fail("The C++ loader failed. Its error is in the captured stderr.")
-    return [{name: np.array(v) for name, v in reply.items()} for reply in json.loads(replies)]
+    return [
+        reply if isinstance(reply, str) else {name: np.array(v) for name, v in reply.items()}
+        for reply in json.loads(replies)
+    ]
 
 
 def assert_reply_holds(reply, layers, mixes):
@@ -75,11 +84,14 @@ def test_every_signature_through_the_cpp_loader(folder, tmp_path):
     layer.mixes[0].set_weights([np.linspace(-0.5, 1, layer.bilm.num_layers), np.array(1.7)])
     (sentences, layers), (_, mixes) = recorded(folder), recorded(folder, "mix")
     width = max(map(len, sentences))
-    # TF-Serving's batcher pads with the first element, not with "".
+    # Only sequence_len tells what is padding.
     tokens = [row + row[:1] * (width - len(row)) for row in sentences]
     plain = [0, 1, 2, 7]
     text = {"text": [" ".join(sentences[row]) for row in plain]}
     requests = [("tokens", {"tokens": tokens, "sequence_len": list(map(len, sentences))})]
+    requests += [
+        ("padded_tokens", {"tokens": padded_rows([sentences[r] for r in plain], "").tolist()})
+    ]
     requests += [("serving_default", text), ("default", text)]
     requests += [("raw_text", {"text": [t.replace(" .", ".") for t in text["text"]]})] * raw_text
 
@@ -99,6 +111,12 @@ def test_stock_ops_and_weights_stored_once(export):
     functions = saved.meta_graphs[0].graph_def.library.function
     assert not any("_XlaMustCompile" in function.attr for function in functions)
     assert all(hasattr(tf.raw_ops, node.op) for function in functions for node in function.node_def)
+    # A server's TensorFlow is older than ours, and refuses an attribute that it does not know.
+    (batching,) = (n for f in functions for n in f.node_def if n.op == "BatchFunction")
+    assert {name for name in batching.attr if not name.startswith("_")} == {
+        *("f", "Tin", "Tcaptured", "Tout", "shared_name", "num_batch_threads"),
+        *("max_batch_size", "max_enqueued_batches", "batch_timeout_micros"),
+    }
     shapes = [
         shape for _, shape in tf.train.list_variables(str(export / "variables" / "variables"))
     ]
@@ -107,8 +125,14 @@ def test_stock_ops_and_weights_stored_once(export):
     assert sum(np.prod(shape) for shape in shapes) == weights + start_state + mix + object_graph
 
 
-def test_no_row_makes_the_graph_fail(export):
-    signatures = tf.saved_model.load(str(export)).signatures
+def test_a_row_is_cut_only_when_asked_and_then_flagged(export, cli, tmp_path):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Row 1 has 101 .* 100.*--truncate"):
+        tf.saved_model.load(str(export))(tf.constant(["a " * 100, "a " * 101]))
+    cli("export", tmp_path, "--model", STANDARD, "--max-tokens", 100, "--truncate")
+    loaded = tf.saved_model.load(str(tmp_path / "1"))
+    signatures = loaded.signatures
+    reply = signatures["padded_tokens"](tokens=tf.constant([["a"] * 101, ["a"] * 100 + [""]]))
+    assert reply["truncated"].numpy().tolist() == [True, False]
     tokens, lengths = tf.constant([["a", b"\xff"]] * 4), tf.constant([2, 9, -1, 0])
     reply = signatures["tokens"](tokens=tokens, sequence_len=lengths)
     assert reply["sequence_len"].numpy().tolist() == [2, 2, 0, 0]
@@ -120,6 +144,13 @@ def test_no_row_makes_the_graph_fail(export):
     assert reply["truncated"].numpy().tolist() == [True, False, False, False]
     assert np.isfinite(reply["default"]).all()
     assert signatures["default"](text=tf.constant([], tf.string))["elmo"].shape == (0, 0, 16)
+
+    # Once this fails, TensorFlow frees a queue itself, or names its class otherwise.
+    gc.collect()
+    threads, owner = psutil.Process().num_threads(), set()
+    release_queues_with(owner, loaded)
+    del owner
+    wait_until(lambda: psutil.Process().num_threads() < threads)
 
 
 def test_it_is_reusable_with_none_of_our_code(export):
@@ -142,13 +173,19 @@ def test_it_is_reusable_with_none_of_our_code(export):
     assert_close(penalties, [0.5 * (0.25 + 0.0625 + 1)])
 
 
-def test_its_mix_trains_in_a_tfsm_layer(export, keras_as_on_a_gpu):
-    layer = keras.layers.TFSMLayer(str(export), call_endpoint="serving_default")
+@pytest.mark.parametrize(
+    ("signature", "rows"),
+    [("serving_default", ["a b", "c"]), ("padded_tokens", [["a", "b"], ["c", ""]])],
+)
+def test_its_mix_trains_in_a_tfsm_layer(export, keras_as_on_a_gpu, signature, rows):
+    layer = keras.layers.TFSMLayer(str(export), call_endpoint=signature)
     layer.supports_jit = False
-    text = keras.Input((), dtype="string")
+    rows = tf.constant(rows)
+    text = keras.Input([None] * (rows.ndim - 1), dtype="string")
     model = keras.Model(text, layer(text)["default"])
+    assert_close(model(rows), elmo_tf.load(export).embed_pooled(["a b", "c"], "mix"))
     model.compile("sgd", "mse")
-    model.fit(tf.constant(["a b", "c"]), tf.zeros([2, 16]), verbose=0)
+    model.fit(rows, tf.zeros([2, 16]), verbose=0)
     scalars, gamma = layer.trainable_weights
     assert (scalars.shape, gamma.numpy() < 1.7) == ((3,), True)
 

@@ -13,13 +13,58 @@ from elmo_tasks.examples import Document, Tagged
 from elmo_tasks.kinds import TOKENS_PER_ROW
 from elmo_tasks.models import batches, crf
 from elmo_tasks.models.coref import SpanRanker
+from elmo_tasks.models.entities import best_spans
 from elmo_tasks.models.layers import BiLSTM
 from elmo_tasks.models.tagging import Tagger
 from elmo_tasks.training.baselines import BASELINES
 from elmo_tasks.training.defaults import fitted_to_data, settings_for
+from elmo_tf.text.graph_tokenizers import split_with_offsets
+from elmo_tf.text.iob import spans
+from elmo_tf.text.task_records import tagged_record
+from elmo_tf.text.tokenizers import split
 from tests.support import assert_close
 
 LABELS = ["B-X", "B-Y", "I-X", "O"]
+
+
+def test_a_spans_probability_is_that_of_every_path_that_has_it():
+    random, lengths = np.random.default_rng(0), [4, 2, 1, 3, 0]
+    scores, transitions = (random.normal(size=s).astype("f") for s in [(5, 4, 4), (4, 4)])
+    tags = np.int32([[0, 2, 2, 1], [0, 0, 2, 2], [1, 0, 0, 0], [3, 0, 2, 2], [0, 0, 0, 0]])
+    sizes, shares = best_spans(
+        *map(tf.constant, (scores, transitions)),
+        tf.sequence_mask(lengths),
+        tf.constant(tags),
+        LABELS,
+    )
+    expected = np.zeros((2, 5, 4))
+    for row, length in enumerate(lengths):
+        weights = {
+            path: np.exp(
+                scores[row, range(length), path].sum() + transitions[path[:-1], path[1:]].sum()
+            )
+            for path in itertools.product(range(4), repeat=length)
+            if all(
+                tag != 2 or before in (0, 2) for before, tag in zip((3, *path), path, strict=False)
+            )
+        }
+        for found in spans(LABELS[tag] for tag in tags[row, :length]):
+            own = sum(w for path, w in weights.items() if found in spans(LABELS[t] for t in path))
+            expected[:, row, found[1]] = found[2] - found[1] + 1, own / sum(weights.values())
+    assert_close([sizes.numpy(), shares.numpy()], list(expected))
+
+
+def test_entities_are_placed_alike_in_python_and_in_a_graph_under_conventions():
+    text, tokenizer = ' 👍🏽 "Zoë" (O’Neil) don’t.', "prose+negation+quotes+brackets"
+    (tokens,) = split([text], tokenizer)
+    found = tagged_record(text, tokens, ["B-X"] * len(tokens), None)["spans"]
+    places = [(span["char_start"], span["char_end"]) for span in found]
+    assert " ".join(text[start:end] for start, end in places) == '👍🏽 " Zoë " ( O ’Neil ) do n’t .'
+    in_graph, starts, ends = split_with_offsets(tf.constant([text]), tokenizer, "UTF8_CHAR")
+    assert [token.decode() for token in in_graph.values.numpy()] == tokens
+    assert list(zip(starts.values.numpy(), ends.values.numpy(), strict=True)) == places
+    (listed,) = tagged_record(None, ["a b", "", "c"], ["O", "O", "B-X"], [0, 0, 1])["spans"]
+    assert (listed["char_start"], listed["char_end"], listed["probability"]) == (5, 6, 1)
 
 
 @pytest.mark.parametrize("lengths", [[4, 2, 1, 3, 4, 0], [1]])

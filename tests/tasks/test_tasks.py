@@ -27,7 +27,7 @@ from elmo_tasks.data import read_labelled
 from elmo_tasks.folder import StoredTask
 from elmo_tasks.models.batches import padded_tokens
 from elmo_tasks.results import write_predictions
-from tests.serving.test_export import run_in_cpp
+from tests.serving.callers import assert_callers_are_alone, text_requests
 from tests.support import STANDARD, assert_close, read_json
 from tests.tasks import made_up
 
@@ -129,7 +129,11 @@ def test_an_example_is_untouched_by_the_padding_and_the_others_in_its_batch(task
 def test_tagging_raw_text(trained, cli):
     first, blank = predict(cli, trained("tagging"), "today Bo likes New York.\n\n")
     assert first["tags"] == ["O", "B-PER", "O", "B-LOC", "I-LOC", "O"]
-    assert first["spans"] == [span(1, 2, label="PER"), span(3, 5, label="LOC")]
+    assert all(0.5 < found.pop("probability") <= 1 for found in first["spans"])
+    assert first["spans"] == [
+        span(1, 2, label="PER", char_start=6, char_end=8),
+        span(3, 5, label="LOC", char_start=15, char_end=23),
+    ]
     assert blank == {"key": "1", "tokens": [], "tags": [], "spans": []}
 
 
@@ -194,30 +198,9 @@ def test_a_label_that_training_never_saw_is_a_mistake_of_the_model(trained, cli,
 
 def test_exports_answer_in_the_cpp_loader_and_from_the_server(trained, cli, tmp_path):
     cli("task", "export", trained("tagging"), tmp_path / "tagger", "--max-tokens", 6)
-    # TF-Serving's batcher pads with the first element.
-    padded = {"tokens": [SENTENCE.split(), ["Cy"] * 6], "sequence_len": [6, 1]}
-    requests = [("serving_default", {"text": [f"{SENTENCE} More", ""]}), ("tokens", padded)]
-    of_text, of_tokens = run_in_cpp(tmp_path / "tagger" / "1", requests)
-    expected = ["O", "B-PER", "O", "B-LOC", "I-LOC", "O"]
-    assert of_text["tags"].tolist() == [expected, [""] * 6]
-    assert of_text["truncated"].tolist() == [True, False]
-    assert of_tokens["tags"].tolist() == [expected, ["B-PER", *[""] * 5]]
-
-    cli("task", "export", trained("classification"), tmp_path / "classifier")
-    server = Server(tmp_path / "classifier", port=0)
-    try:
-        request = predict_pb2.PredictRequest(model_spec={"name": "elmo"})
-        request.inputs["text"].CopyFrom(tf.make_tensor_proto(["Bo loves Rome.", "Di hates Oslo."]))
-        with grpc.insecure_channel(server.address) as channel:
-            reply = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, 60)
-        assert_served_as_local(server, trained("classification"), cli, tmp_path)
-    finally:
-        server.stop()
-    assert tf.make_ndarray(reply.outputs["label"]).tolist() == [b"good", b"bad"]
-    assert "Only tagging" in cli.fails("task", "export", trained("srl"), tmp_path / "roles")
-
     server = Server(tmp_path / "tagger", port=0)
     try:
+        assert_tagger_is_served(tmp_path / "tagger" / "1", server, trained("tagging"))
         assert_served_as_local(server, trained("tagging"), cli, tmp_path)
         with pytest.raises(elmo_tf.InputError, match="has 7 tokens"):
             Client(server.address).predict([f"{SENTENCE} More"])
@@ -225,11 +208,47 @@ def test_exports_answer_in_the_cpp_loader_and_from_the_server(trained, cli, tmp_
         assert "is for classification" in cli.fails(*other)
     finally:
         server.stop()
+
+    cli("task", "export", trained("classification"), tmp_path / "classifier", "--truncate")
+    server = Server(tmp_path / "classifier", port=0)
+    try:
+        request = predict_pb2.PredictRequest(model_spec={"name": "elmo"})
+        request.inputs["text"].CopyFrom(
+            tf.make_tensor_proto(["Bo loves Rome.", "Di hates Oslo.", ""])
+        )
+        with grpc.insecure_channel(server.address) as channel:
+            reply = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, 60)
+        assert_served_as_local(server, trained("classification"), cli, tmp_path)
+    finally:
+        server.stop()
+    assert tf.make_ndarray(reply.outputs["label"]).tolist() == [b"good", b"bad", b""]
+    assert "Only tagging" in cli.fails("task", "export", trained("srl"), tmp_path / "roles")
     assert "--server" in cli.fails("task", "predict")
 
 
+def assert_tagger_is_served(export, server, folder):
+    texts = ["  👍 Bo likes New  York.", "", "Cy"]
+    padded = {"tokens": [SENTENCE.split(), ["Cy"] * 6], "sequence_len": [6, 1]}
+    requests = [("entities", {"text": texts}, None), ("tokens", padded, None)]
+    requests += text_requests("serving_default", "text") + text_requests("entities", "text")
+    entities, of_tokens, *_ = assert_callers_are_alone(export, server, requests)
+    expected = ["O", "B-PER", "O", "B-LOC", "I-LOC", "O"]
+    assert of_tokens["tags"].tolist() == [expected, ["B-PER", *[""] * 5]]
+    records = elmo_tasks.load(folder).predict(texts)
+    places = [(span["char_start"], span["char_end"]) for span in records[0]["spans"]]
+    assert [texts[0][start:end] for start, end in places[-2:]] == ["Bo", "New  York"]
+    for row, record in enumerate(records):
+        count = entities["count"][row]
+        for name in "label", "char_start", "char_end":
+            assert entities[f"{name}s"][row, :count].tolist() == [s[name] for s in record["spans"]]
+        shares = [span["probability"] for span in record["spans"]]
+        assert entities["probabilities"][row, :count].tolist() == pytest.approx(shares, abs=1e-4)
+    reply = server.versions.current.signatures["default"](text=tf.constant([b"\xff a"]))
+    assert reply["tokens"].numpy().tolist() == [["\ufffd".encode(), b"a"]]
+
+
 def assert_served_as_local(server, folder, cli, tmp_path):
-    texts = [SENTENCE, "", "Di hates Oslo."]
+    texts = [SENTENCE, "", " Di  hates Oslo."]
     with Client(server.address) as client:
         assert client.predict(texts) == elmo_tasks.load(folder).predict(texts)
     (source := tmp_path / "texts.txt").write_text("\n".join(texts))

@@ -1,8 +1,7 @@
 """The Embedder's `embed` methods and a model's `predict`, answered by a server."""
 
-import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import grpc
@@ -12,16 +11,21 @@ from elmo_serving.client.connection import Connection, ServerError
 from elmo_serving.client.keras_requests import keras_outputs
 from elmo_serving.client.served_model import ServedModel
 from elmo_serving.client.token_requests import answers
-from elmo_serving.exports.signatures import AVERAGE, layer_output
-from elmo_serving.tf_serving import MAX_BATCH_SIZE
+from elmo_serving.exports.names import AVERAGE, layer_output, task_outputs
 from elmo_tf.errors import ElmoError, ModelError, check_count, refuse_unused
 from elmo_tf.spec.arrays import Arrays
-from elmo_tf.text.iob import spans_as_json
-from elmo_tf.text.sentence_encoder import Layers, SentenceEncoder, layer_indices, mean_over_tokens
+from elmo_tf.text.sentence_encoder import (
+    Layers,
+    SentenceEncoder,
+    combined,
+    layer_indices,
+    mean_over_tokens,
+)
+from elmo_tf.text.task_records import label_fields, tagged_record
 from elmo_tf.text.token_lists import Sentence, token_lists
 from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer
 
-ROWS_PER_REQUEST = MAX_BATCH_SIZE
+ROWS_PER_REQUEST = 128
 # How a request fails that was made for one version and answered by another.
 _UNFIT_REQUEST = (
     grpc.StatusCode.ABORTED,
@@ -39,7 +43,7 @@ class Client(SentenceEncoder):
         version: One version of it. By default, whichever is the newest at each call.
         timeout: The deadline of each request in seconds, its retries included.
         credentials: For TLS, such as `grpc.ssl_channel_credentials()`.
-        batch_size: The most sentences in a request; at most TF-Serving's `max_batch_size`.
+        batch_size: The most sentences in a request.
         tokenizer: How strings are split for a biLM or a task. By default, as the export does.
     """
 
@@ -102,12 +106,14 @@ class Client(SentenceEncoder):
         means = [mean_over_tokens(vectors) for vectors in self.embed_iter(sentences, layers)]
         return np.stack(means) if means else super().embed_pooled([], layers)
 
-    def predict(self, inputs: Any) -> Any:
+    def predict(self, inputs: Any, *, with_tokens: bool = False) -> Any:
         """What the served model's own `predict` gives.
 
         Args:
             inputs: For a task, texts: each a string or a list of tokens. For a Keras model, the
                 rows of its input or, where it has several, a dict of them by their Keras names.
+            with_tokens: For a Keras model on sentences, give a dict that also has `tokens`,
+                `char_starts`, `char_ends` and `sequence_len`.
 
         Returns:
             For a task, a dict for each text, as from `elmo_tasks.load(folder).predict`. For a Keras
@@ -122,9 +128,11 @@ class Client(SentenceEncoder):
                 if model.is_bilm:
                     raise ModelError(f"{model} is a biLM, which gives vectors. Use embed.")
                 if model.task:
-                    return list(self.task_records(model, inputs))
+                    tokens = token_lists(inputs, self._chosen_tokenizer or model.tokenizer)
+                    texts = (text if isinstance(text, str) else None for text in inputs)
+                    return list(self.task_records(model, tokens, texts))
                 refuse_unused({"tokenizer": self._chosen_tokenizer}, "on a served Keras model")
-                return keras_outputs(model, inputs, self._batch_size)
+                return keras_outputs(model, inputs, self._batch_size, with_tokens)
             except ElmoError as error:
                 model = self._successor(model, error)
 
@@ -133,34 +141,31 @@ class Client(SentenceEncoder):
     ) -> Iterator[np.ndarray]:
         indices = layer_indices(layers, _checked_bilm(model).num_layers)
         signature, names = "tokens", [layer_output(index) for index in indices]
+        # For several layers it asks for all: each new choice of outputs costs a server seconds.
+        asked = [layer_output(index) for index in range(model.num_layers)] if names[1:] else names
         if layers == "mix":
-            names = ["elmo"]
+            asked = names = ["elmo"]
         elif layers == "average" and AVERAGE in model.signatures:
-            signature, names = AVERAGE, [AVERAGE]
+            signature, asked, names = AVERAGE, [AVERAGE], [AVERAGE]
 
         def vectors(tokens: list[str], row: Arrays | None) -> np.ndarray:
             stacked = np.zeros((len(names), len(tokens), model.dim), np.float32)
-            for index, output in enumerate(row.values() if row else ()):
+            for index, output in enumerate([row[name] for name in names] if row else ()):
                 # Where the directions share the token's vector, word_emb holds it only once.
                 stacked[index] = np.tile(output[: len(tokens)], model.dim // output.shape[-1])
-            return stacked if layers == "all" else stacked.mean(axis=0)
+            return combined(stacked, layers)
 
-        return itertools.starmap(vectors, self._answers(model, signature, names, sentences))
+        tokens = token_lists(sentences, self._chosen_tokenizer or model.tokenizer)
+        replies = answers(model, signature, asked, tokens, self._batch_size)
+        return itertools.starmap(vectors, replies)
 
     def task_records(
-        self, model: ServedModel, texts: Iterable[Sentence]
+        self, model: ServedModel, sentences: Iterable[list[str]], texts: Iterable[str | None]
     ) -> Iterator[dict[str, Any]]:
         """Lazily, from that very version. Not part of the public interface."""
-        names = [n for n in ("tags", "label", "probability", "probabilities") if n in model.outputs]
-        record = _tagged if model.task == "tagging" else functools.partial(_labelled, model)
-        records = itertools.starmap(record, self._answers(model, "tokens", names, texts))
-        return ({"key": str(number)} | fields for number, fields in enumerate(records))
-
-    def _answers(
-        self, model: ServedModel, signature: str, names: list[str], sentences: Iterable[Sentence]
-    ) -> Iterator[tuple[list[str], Arrays | None]]:
-        tokens = token_lists(sentences, self._chosen_tokenizer or model.tokenizer)
-        return answers(model, signature, names, tokens, self._batch_size)
+        rows = answers(model, "tokens", task_outputs(model.outputs), sentences, self._batch_size)
+        for number, ((tokens, row), text) in enumerate(zip(rows, texts, strict=True)):
+            yield {"key": str(number)} | _record(model, text, tokens, row or {})
 
     def _vectors_of_one_version(
         self, model: ServedModel, sentences: Iterable[Sentence], layers: Layers
@@ -191,18 +196,12 @@ def _checked_bilm(model: ServedModel) -> ServedModel:
     return model
 
 
-def _tagged(tokens: list[str], row: Arrays | None) -> dict[str, Any]:
-    tags = [tag.decode() for tag in row["tags"][: len(tokens)]] if row else []
-    return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
-
-
-def _labelled(model: ServedModel, tokens: list[str], row: Mapping | None) -> dict[str, Any]:
-    """An empty text gets no label. The first release's exports hold no `probabilities`."""
-    record = {
-        "label": row and row["label"].decode(),
-        "probability": row and round(float(row["probability"]), 4),
-    }
+def _record(model: ServedModel, text: str | None, tokens: list[str], row: Arrays) -> dict[str, Any]:
+    if model.task == "tagging":
+        tags = [tag.decode() for tag in row.get("tags", [])[: len(tokens)]]
+        return tagged_record(text, tokens, tags, row.get("span_probabilities"))
+    label = row["label"].decode() if row else None
     if model.labels:
-        shares = [round(share, 4) for share in row["probabilities"].tolist()] if row else []
-        record["probabilities"] = row and dict(zip(model.labels, shares, strict=True))
-    return record | {"tokens": tokens}
+        return label_fields(label, model.labels, row.get("probabilities")) | {"tokens": tokens}
+    share = round(float(row["probability"]), 4) if row else None  # All that the first release has.
+    return {"label": label, "probability": share, "tokens": tokens}

@@ -114,6 +114,8 @@ class Connection:
 
 def _is_busy(code: grpc.StatusCode, details: str) -> bool:
     """Whether waiting may help. Only its text tells a busy server from a message too large."""
+    if re.search(r"(execution|Function) was cancelled|Missing 0-th output.*BatchFunction", details):
+        return True  # Another caller's deadline has ended their batch.
     if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
         return not re.search(r"larger than max|too large|size exceeds|\bOOM\b", details)
     return code == grpc.StatusCode.UNAVAILABLE and bool(re.search(r"queue.* is full", details))

@@ -9,24 +9,31 @@ import tensorflow as tf
 
 from elmo_serving.client.served_model import ServedModel
 from elmo_serving.client.token_requests import in_parallel, split_job
+from elmo_serving.exports.names import DEFAULT, WITH_TOKENS
 from elmo_serving.limits import MAX_POSITIONS
-from elmo_tf.errors import InputError
+from elmo_tf.errors import InputError, ModelError
 from elmo_tf.spec.arrays import Arrays
 
-SIGNATURE = "serving_default"
 
-
-def keras_outputs(model: ServedModel, inputs: Any, batch_size: int) -> Any:
-    signature = model.signatures[SIGNATURE]
+def keras_outputs(model: ServedModel, inputs: Any, batch_size: int, with_tokens: bool) -> Any:
+    if with_tokens and WITH_TOKENS not in model.signatures:
+        raise ModelError(f"{model} serves no tokens. A new export does, if Elmo splits its input.")
+    called = WITH_TOKENS if with_tokens else DEFAULT
+    # The signature that names the tokenizer has only the model's own outputs.
+    signature = model.signatures[called if with_tokens else model.named or called]
     columns = _columns(inputs, signature.inputs)
-    names = sorted(signature.outputs, key=lambda name: (len(name), name))
-    # TF-Serving pads a merged batch with each request's first value, which the model would read as
-    # more tokens. So where it may pad, a blank row goes first.
-    spare = int(any(-1 in _shape(info)[1:] for info in signature.inputs.values()))
+    flags = ["truncated"] * ("truncated" in signature.outputs and not model.is_earlier)
+    names = sorted(set(signature.outputs) - set(flags), key=lambda name: (len(name), name))
+    spare = int(model.is_earlier)
 
     def send(rows: slice) -> Arrays:
-        request = {name: _stacked(column[rows], spare) for name, column in columns.items()}
-        reply = model.predict(SIGNATURE, request, names)
+        request = {n: _stacked(c[rows], signature.inputs[n], spare) for n, c in columns.items()}
+        reply = model.predict(called, request, names + flags)
+        if flags and (cut := np.flatnonzero(reply["truncated"])).size:
+            raise InputError(
+                f"Row {rows.start + cut[0]} has more tokens than the served model reads. Split it, "
+                "or export with a larger --max-tokens."
+            )
         return {name: array[spare:] for name, array in reply.items()}
 
     sizes = [_size(row) for row in zip(*columns.values(), strict=True)]
@@ -89,10 +96,15 @@ def _size(row: tuple[np.ndarray, ...]) -> tuple[int, int]:
     return max(lengths), sum(sizes)
 
 
-def _stacked(rows: list[np.ndarray], spare: int) -> np.ndarray:
-    # At least one place on each axis: TF-Serving would fail the whole batch for an empty one.
+def _stacked(rows: list[np.ndarray], info: Any, spare: int) -> np.ndarray:
+    """An earlier export needs a spare first row. TF-Serving's own batching pads tokens with a
+    request's first value, so that is blank; and an LSTM fails unless some sentence has a token.
+    """
     shape = np.maximum(1, np.max([row.shape for row in rows], axis=0)).astype(int)
-    return np.stack([_blank(shape, rows[0].dtype)] * spare + [_padded(row, shape) for row in rows])
+    first = _blank(shape, rows[0].dtype) if -1 in _shape(info)[1:] else rows[0]
+    if first is rows[0] and first.dtype == object:
+        first = np.vectorize(lambda text: text.strip() or b"a", [object])(first)
+    return np.stack([first] * spare + [_padded(row, shape) for row in rows])
 
 
 def _joined(parts: list[np.ndarray], info: Any) -> np.ndarray:

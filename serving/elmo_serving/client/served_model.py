@@ -7,8 +7,9 @@ from typing import Any, Literal
 import grpc
 
 from elmo_serving.client.connection import Connection, ServerError
-from elmo_serving.exports.earlier import named_tokenizer, probed_tokenizer
-from elmo_serving.exports.signatures import TOKENIZER_PREFIX
+from elmo_serving.exports.earlier import checks_requests, probed_tokenizer
+from elmo_serving.exports.names import KEPT, TOKENIZER_PREFIX, tokenizer_in
+from elmo_tf.errors import ModelError
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.tokenizers import Tokenizer
 
@@ -19,6 +20,8 @@ class ServedModel:
         self.signatures, self.version = connection.signatures()
         # A user's Keras model has no `tokens` signature, and so nothing here.
         self.outputs = self.signatures["tokens"].outputs if "tokens" in self.signatures else {}
+        self.named = next((n for n in self.signatures if n.startswith(TOKENIZER_PREFIX)), None)
+        self.is_earlier = not checks_requests(self.signatures)
 
     def __str__(self) -> str:
         return f"{self._connection.model_name} at {self._connection.address}"
@@ -49,14 +52,15 @@ class ServedModel:
         """In the order of the output `probabilities`. Empty for an export without that output."""
         if "labels" not in self.outputs:
             return []
-        outputs = self.predict("serving_default", {"text": [""]}, ["labels"])
+        outputs = self.predict("tokens", {"tokens": [[""]], "sequence_len": [0]}, ["labels", *KEPT])
         return [label.decode() for label in outputs["labels"][0]]
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        for name in self.signatures:
-            if name.startswith(TOKENIZER_PREFIX):
-                return named_tokenizer(name.removeprefix(TOKENIZER_PREFIX))
+        if self.named:
+            return tokenizer_in(self.named)
+        if not self.outputs:
+            raise ModelError(f"{self} does not name its tokenizer. Export the model again.")
         return probed_tokenizer(self.predict)
 
     def predict(self, signature: str, inputs: Mapping[str, Any], outputs: Sequence[str]) -> Arrays:

@@ -1,9 +1,12 @@
 """Sends sentences to a `tokens` signature in requests of a fit size, and takes the padding off."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from elmo_serving.client.connection import ServerError
 from elmo_serving.client.served_model import ServedModel
+from elmo_serving.exports.names import KEPT
 from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_tf.errors import InputError
 from elmo_tf.files.streams import chunks
@@ -31,7 +34,6 @@ def answers(
     numbered = enumerate(sentences)
     for pairs in chunks(numbered, SENTENCES_PER_WINDOW, lambda p: len(p[1]), TOKENS_PER_WINDOW):
         window = dict(pairs)
-        # Empty ones stay here: TF-Serving cannot pad them, and would fail its whole batch.
         numbers = sorted(filter(window.get, window), key=lambda number: -len(window[number]))
         sizes = [(len(window[n]), len("".join(window[n]).encode())) for n in numbers]
         groups = split_job(sizes, batch_size, POSITIONS_PER_REQUEST)
@@ -62,14 +64,20 @@ def in_parallel(send: Callable, requests: list) -> list:
 def _ask(
     model: ServedModel, signature: str, outputs: Sequence[str], rows: dict[int, list[str]]
 ) -> dict[int, Arrays]:
+    """The first row is the longest."""
     lengths = [len(row) for row in rows.values()]
     tokens = padded_rows([[token.encode() for token in row] for row in rows.values()], b"")
-    inputs = {"tokens": tokens, "sequence_len": lengths}
-    reply = model.predict(signature, inputs, [*outputs, "sequence_len", "truncated"])
-    for index, number in enumerate(rows):
-        if reply["truncated"][index]:
-            raise InputError(
-                f"Sentence {number} has {lengths[index]:,} tokens, and the served model reads "
-                f"{reply['sequence_len'][index]:,}. Split it, or export with a larger --max-tokens."
-            )
+    try:
+        inputs = {"tokens": tokens, "sequence_len": lengths}
+        reply = model.predict(signature, inputs, [*outputs, *KEPT])
+        read = int(reply["sequence_len"][0])
+    except ServerError as error:
+        if not (limit := re.search(r"has \d+ tokens, and the limit is ([\d,]+)", str(error))):
+            raise
+        read = int(limit[1].replace(",", ""))
+    if read < lengths[0]:
+        raise InputError(
+            f"Sentence {next(iter(rows))} has {lengths[0]:,} tokens, and the served model reads "
+            f"{read:,}. Split it, or export with a larger --max-tokens."
+        )
     return {number: {n: reply[n][index] for n in outputs} for index, number in enumerate(rows)}

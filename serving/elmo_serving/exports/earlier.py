@@ -1,24 +1,23 @@
-"""What tells the exports of elmo-tf 0.1 from later ones, and what they need to run."""
+"""What tells the exports of earlier releases from today's, and what they need to run."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from elmo_serving.exports.names import PADDED_TOKENS, TOKENIZER_PREFIX
 from elmo_tf.spec.arrays import Arrays
-from elmo_tf.text.tokenizers import Tokenizer, checked_tokenizer, with_first_rules
+from elmo_tf.text.tokenizers import Tokenizer
 
-_SECOND_RULES = "_2"  # Follows the names that meant other rules then.
 # The first exports do not name their tokenizer, but each of the three that they can have finds
 # another number of tokens in this.
 _PROBE = "a,b cd"
 _TOKENIZER_OF_COUNT: dict[int, Tokenizer] = {2: "whitespace", 4: "words-0.1", 5: "characters"}
 
 
-def name_in_signature(tokenizer: Tokenizer) -> str:
-    return tokenizer + _SECOND_RULES * (with_first_rules(tokenizer) != tokenizer)
-
-
-def named_tokenizer(name: str) -> Tokenizer:
-    return checked_tokenizer(with_first_rules(name).removesuffix(_SECOND_RULES))
+def checks_requests(signatures: Collection[str]) -> bool:
+    """Whether the graph checks and batches its requests itself. A Keras model has no `tokens`."""
+    if "tokens" in signatures:
+        return PADDED_TOKENS in signatures
+    return any(name.startswith(TOKENIZER_PREFIX) for name in signatures)
 
 
 def probed_tokenizer(predict: Callable[..., Arrays]) -> Tokenizer:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from elmo_serving.limits import DEFAULT_MAX_TOKENS
+from elmo_serving.limits import DEFAULT_MAX_TOKENS, MAX_POSITIONS
 from elmo_tf.embedder import Embedder
 from elmo_tf.engines.choice import ENGINES, checked_precision
 from elmo_tf.errors import ElmoWarning, InputError, check_count, refuse_unused
@@ -36,6 +36,7 @@ def export(
     tokenizer: str | None = None,
     raw_text: bool = False,
     max_tokens: int | None = None,
+    truncate: bool = False,
     mix: int = 0,
     archive: bool | str | os.PathLike = False,
     overwrite: bool = False,
@@ -52,9 +53,9 @@ def export(
         tokenizer: How the `text` input is split. By default, as the model does.
         raw_text: Add the `raw_text` signature, which tokenises prose and also gives its tokens
             and their offsets.
-        max_tokens: Longer rows are cut to this, and flagged in the output `truncated`. By default,
-            `limits.DEFAULT_MAX_TOKENS`. A Keras model has no such flag, so its rows are cut only if
-            this is given.
+        max_tokens: A request with a longer row fails. By default `limits.DEFAULT_MAX_TOKENS`, but a
+            Keras model's row may fill a whole request.
+        truncate: Cut a longer row instead, and flag it in the output `truncated`.
         mix: Which of an `Elmo` layer's mixes to export.
         archive: Also write the tar that a Hub server hands out: to this path or, for `True`, to
             `base_dir/<version>.tar.gz`.
@@ -65,7 +66,7 @@ def export(
     check_new_files(base, archive, [model] if isinstance(model, Handle) else [], overwrite)
     splitting = {"tokenizer": tokenizer or None, "raw_text": raw_text}
     if _names_onnx_file(base):
-        given = splitting | {"max_tokens": max_tokens, "archive": archive}
+        given = splitting | {"max_tokens": max_tokens, "truncate": truncate, "archive": archive}
         refuse_unused(given, "on an ONNX file, which takes character ids")
         return _export_onnx(model, base, precision, mix)
     if precision == "int8":
@@ -77,24 +78,26 @@ def export(
     if max_tokens is not None:
         check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
     checked_base_dir(base)
-    if (whole := _keras_model(model)) is not None:
+    whole = _keras_model(model)
+    from elmo_serving.exports.checks import RowLimit
+    from elmo_serving.exports.publishing import new_version
+
+    longest = DEFAULT_MAX_TOKENS if whole is None or truncate else MAX_POSITIONS
+    limit = RowLimit(max_tokens or longest, bool(truncate))
+    if whole is not None:
         from elmo_serving.exports.keras_model import export_keras_model
 
         given = {"precision": precision != "float32", **splitting, "mix": mix != 0}
         refuse_unused(given, "on a Keras model, which is exported as it is")
-        version = export_keras_model(whole, base, max_tokens)
+        version = export_keras_model(whole, base, limit)
     else:
         stored, l2 = _stored_model(model, mix)
         stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
-        longest = max_tokens or DEFAULT_MAX_TOKENS
 
         from elmo_serving.exports.bilm import write_saved_model
-        from elmo_serving.exports.publishing import new_version
 
         version = new_version(
-            base,
-            lambda folder: write_saved_model(stored, l2, folder, precision, raw_text, longest),
-            longest,
+            base, lambda folder: write_saved_model(stored, l2, folder, precision, raw_text, limit)
         )
     if archive:
         _write_archive(version, local_path(f"{version}.tar.gz" if archive is True else archive))

@@ -1,8 +1,7 @@
 """What every export has: a numbered folder that appears whole, and a warm-up."""
 
 import os
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +9,20 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
-from elmo_serving.tf_serving import MAX_BATCH_SIZE, max_tokens_that_fit
-from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.errors import InputError
 from elmo_tf.files.atomic import flush_to_disk, scratch_folder
 from elmo_tf.loaders.export import SAVED_MODEL, newest_version
 
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 
-def new_version(base: Path, write: Callable[[Path], None], max_tokens: int | None) -> Path:
-    """Has `write` make a SavedModel that takes rows of up to `max_tokens`, and numbers it."""
+def new_version(base: Path, write: Callable[[Path], None]) -> Path:
+    """Has `write` make a SavedModel, and numbers it."""
     try:
         # A server picks up any folder named by a number at once, complete or not.
         with scratch_folder(base) as scratch:
             partial = scratch / "export"
             write(partial)
-            _warn_if_a_reply_may_not_fit(partial, max_tokens)
             flush_to_disk(partial)
             return _publish(partial, base)
     except (OSError, tf.errors.OpError) as error:
@@ -34,13 +31,14 @@ def new_version(base: Path, write: Callable[[Path], None], max_tokens: int | Non
         ) from error
 
 
-def write_warmup(requests: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
-    """Takes inputs for each signature, so that no user waits for TensorFlow's lazy set-up."""
+def write_warmup(requests: Iterable[tuple[str, dict[str, Any], list[str]]], folder: Path) -> None:
+    """Takes signatures, inputs and output filters. TensorFlow sets each up on its first use."""
     with tf.io.TFRecordWriter(str(folder / WARMUP)) as writer:
-        for signature, inputs in requests.items():
+        for signature, inputs, outputs in requests:
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = signature
+            request.output_filter.extend(outputs)
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
             writer.write(log.SerializeToString())
@@ -52,18 +50,6 @@ def read_signature_defs(export: Path) -> dict[str, Any]:
         name: type(signature).FromString(signature.SerializeToString())  # Frees the graph.
         for name, signature in saved.meta_graphs[0].signature_def.items()
     }
-
-
-def _warn_if_a_reply_may_not_fit(export: Path, max_tokens: int | None) -> None:
-    fitting = min(map(max_tokens_that_fit, read_signature_defs(export).values()))
-    if (max_tokens or float("inf")) > fitting:
-        warnings.warn(
-            f"TF-Serving pads a batch of {MAX_BATCH_SIZE} rows to its longest, so one long row can "
-            "take other callers' replies past gRPC's 2 GiB. The most that fits for this model is "
-            f"--max-tokens {fitting}.",
-            ElmoWarning,
-            stacklevel=4,
-        )
 
 
 def _publish(partial: Path, base: Path) -> Path:

@@ -1,36 +1,22 @@
-"""The exported graph: strings in, TF Hub's ELMo outputs out, in stock ops only.
-
-TF-Serving fails a merged batch as a whole, so nothing here asserts. A row that is too long is cut
-and flagged instead. Every input and output has the batch as its first axis, as its batcher needs.
-"""
+"""The ways in to an exported biLM or task: strings in, in stock ops only."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from elmo_serving.exports.earlier import name_in_signature
-from elmo_serving.exports.manifests import raw_tokenizer
-from elmo_tf.bilm import BiLM, padded
+from elmo_serving.exports import names
+from elmo_serving.exports.checks import RowLimit, as_declared, provided, traced
 from elmo_tf.errors import ModelError
 from elmo_tf.layers.scalar_mix import ScalarMix
-from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_byte_offsets
+from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_offsets
 from elmo_tf.text.tokenizers import Tokenizer
 
 Outputs = dict[str, tf.Tensor]
 
-# The client's default. It is a signature of its own, so that the others' replies do not grow.
-AVERAGE = "average"
-# TF-Serving's only metadata is the signature map, so a signature's name tells the tokenizer.
-TOKENIZER_PREFIX = "tokenizer_"
-
-_TEXT = tf.TensorSpec([None], tf.string, "text")
+TEXT = tf.TensorSpec([None], tf.string, "text")
 _TOKENS = tf.TensorSpec([None, None], tf.string, "tokens")
 _SEQUENCE_LEN = tf.TensorSpec([None], tf.int32, "sequence_len")
-
-
-def layer_output(index: int) -> str:
-    return f"lstm_outputs{index}" if index else "word_emb"
 
 
 class Root(tf.Module):
@@ -40,119 +26,98 @@ class Root(tf.Module):
     trainable_variables: Any = None
 
 
-def _traced(*inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
-    return tf.function(input_signature=inputs, autograph=False)
-
-
 def check_rows_are_independent(*mixes: ScalarMix) -> None:
     if any(mix.layer_norm == "batch" for mix in mixes):
         raise ModelError(
-            "A mix with layer_norm='batch' cannot be exported: a caller's vectors would depend on "
-            "other callers' requests. Train it with layer_norm=True."
+            "A mix with layer_norm='batch' cannot be exported: a row's vectors would depend on "
+            "the other rows. Train it with layer_norm=True."
         )
 
 
-def clipped_lengths(
-    tokens: tf.Tensor, sequence_len: tf.Tensor, max_tokens: int
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The tokens to keep of each row, the outputs' width, and which rows were cut."""
-    rows, width = tf.shape(tokens)[0], tf.minimum(tf.shape(tokens)[1], max_tokens)
-    asked = tf.pad(sequence_len, [[0, rows]], constant_values=-1)[:rows]
-    lengths = tf.clip_by_value(asked, 0, width)
-    return lengths, width, lengths != asked
+def as_utf8(strings: tf.Tensor) -> tf.Tensor:
+    """TF-Serving writes a string into its JSON as it is."""
+    return tf.strings.unicode_transcode(strings, "UTF-8", "UTF-8")
 
 
-def text_signatures(
-    run: Callable[[tf.Tensor, tf.Tensor], Outputs],
-    tokenizer: Tokenizer,
-    max_tokens: int,
-    raw_text: bool = False,
-) -> dict[str, Any]:
-    """The ways in to a function of `tokens` and `sequence_len`."""
-    from_tokens = _traced(_TOKENS, _SEQUENCE_LEN)(run)
+class Signatures(NamedTuple):
+    """Makes signatures of `run`, a function of checked `[B, T]` tokens and their mask."""
 
-    def dense(rows: tf.RaggedTensor) -> tf.Tensor:
-        return rows[:, :max_tokens].to_tensor()
+    run: Callable[[tf.Tensor, tf.Tensor], Outputs]
+    limit: RowLimit
 
-    def from_ragged(tokens: tf.RaggedTensor) -> Outputs:
-        return from_tokens(dense(tokens), tf.cast(tokens.row_lengths(), tf.int32))
+    def usual(self, tokenizer: Tokenizer) -> dict[str, Any]:
+        @traced(TEXT)
+        def of_text(text: tf.Tensor) -> Outputs:
+            return self._of_ragged(split_in_graph(self._checked(text), tokenizer))
 
-    @_traced(_TEXT)
-    def from_text(text: tf.Tensor) -> Outputs:
-        return from_ragged(split_in_graph(text, tokenizer))
+        @traced(_TOKENS)
+        def of_padded_tokens(tokens: tf.Tensor) -> Outputs:
+            (tokens,) = as_declared([tokens], [_TOKENS])
+            ends = tf.where(tokens == "", 0, tf.range(tf.shape(tokens)[1]) + 1)
+            return self._of_dense(tokens, tf.maximum(tf.reduce_max(ends, axis=1), 0), tokens != "")
 
-    @_traced(_TEXT)
-    def from_raw_text(text: tf.Tensor) -> Outputs:
-        tokens, starts, ends = split_with_byte_offsets(text, raw_tokenizer(tokenizer))
-        places = {"tokens": tokens, "token_starts": starts, "token_ends": ends}
-        return from_ragged(tokens) | {name: dense(rows) for name, rows in places.items()}
-
-    signatures = {"serving_default": from_text, "default": from_text, "tokens": from_tokens}
-    signatures[TOKENIZER_PREFIX + name_in_signature(tokenizer)] = from_text
-    return signatures | ({"raw_text": from_raw_text} if raw_text else {})
-
-
-def build_graph(
-    bilm: BiLM, mix: ScalarMix, tokenizer: Tokenizer, max_tokens: int, raw_text: bool
-) -> tuple[Root, dict[str, Any]]:
-    """Returns the object to save and its signatures. They reach the layers by closure."""
-
-    @_traced(_TOKENS, _SEQUENCE_LEN)
-    def run(tokens: tf.Tensor, sequence_len: tf.Tensor) -> tuple[list, tf.Tensor, Outputs]:
-        """Each layer's `[all tokens, dim]`, their `[B, T]` mask, and how much was kept."""
-        lengths, width, truncated = clipped_lengths(tokens, sequence_len, max_tokens)
-        # By length, not by value: TF-Serving's batcher pads with the request's first token.
-        mask = tf.sequence_mask(lengths, width)
-        sentences = tf.RaggedTensor.from_row_lengths(
-            tf.gather_nd(tokens, tf.where(mask)), tf.cast(lengths, tf.int64), validate=False
-        )
-        layers = [tf.stop_gradient(layer) for layer in bilm.run(sentences).layers]
-        return layers, mask, {"sequence_len": lengths, "truncated": truncated}
-
-    def every_output(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
-        layers, mask, outputs = run(tokens, sequence_len)
-        if mix.layer_norm:  # It works within each sentence, so it needs them in rows.
-            mixed = mix([padded(layer, mask) for layer in layers], mask=mask)
-        else:
-            mixed = padded(mix(layers), mask)
-        # The token's vector once; or both, where each direction has its own.
-        layers = [layers[0][:, : bilm.token_encoder.projection_dim], *layers[1:]]
-        counts = tf.cast(tf.maximum(outputs["sequence_len"], 1), tf.float32)
         return {
-            **{layer_output(index): padded(layer, mask) for index, layer in enumerate(layers)},
-            "elmo": mixed,
-            "default": tf.reduce_sum(mixed, 1) / counts[:, None],
-            **outputs,
+            names.DEFAULT: of_text,
+            "default": of_text,
+            names.of_tokenizer(tokenizer): of_text,
+            "tokens": self.of_tokens(),
+            names.PADDED_TOKENS: of_padded_tokens,
         }
 
-    @_traced(_TOKENS, _SEQUENCE_LEN)
-    def average(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
-        layers, mask, outputs = run(tokens, sequence_len)
-        return {AVERAGE: padded(tf.add_n(layers) / len(layers), mask), **outputs}
+    def of_tokens(self) -> Any:
+        @traced(_TOKENS, _SEQUENCE_LEN)
+        def of_tokens(tokens: tf.Tensor, sequence_len: tf.Tensor) -> Outputs:
+            tokens, lengths = as_declared([tokens, sequence_len], [_TOKENS, _SEQUENCE_LEN])
+            if not self.limit.truncate:
+                width = tf.shape(tokens)[1]
+                fit = tf.reduce_all((lengths >= 0) & (lengths <= width))
+                message = "Each sequence_len must be from 0 to {}, the length of a row of tokens."
+                lengths = provided(fit, lengths, message, width)
+            return self._of_dense(tokens, lengths, tf.ones_like(tokens, tf.bool))
 
-    signatures = text_signatures(every_output, tokenizer, max_tokens, raw_text)
-    signatures[AVERAGE] = average
-    from_text = signatures["default"]
-    root = Root()
-    root.variables = [variable.value for variable in (*mix.weights, *bilm.weights)]
-    root.trainable_variables = [variable.value for variable in mix.weights]
-    root.regularization_losses = [_traced()(lambda: mix.losses[0])] if mix.l2 else []
-    call = tf.function(lambda text, training=False: from_text(text)["default"], autograph=False)
-    for training in (False, True):
-        call.get_concrete_function(_TEXT, training)
-    root.__call__ = call
-    return root, signatures
+        return of_tokens
+
+    def with_places(
+        self, text: tf.Tensor, tokenizer: Tokenizer, unit: str
+    ) -> tuple[Outputs, list[tf.Tensor]]:
+        """The outputs, and the `[B, T]` tokens, starts and ends."""
+        places = split_with_offsets(self._checked(text), tokenizer, unit)
+        with tf.control_dependencies([rows.values for rows in places]):
+            outputs = self._of_ragged(places[0])
+        width = tf.maximum(tf.reduce_max(outputs["sequence_len"]), 0)
+        return outputs, [rows.to_tensor(shape=[-1, width]) for rows in places]
+
+    def _checked(self, text: tf.Tensor) -> tf.Tensor:
+        return self.limit.splittable(*as_declared([text], [TEXT]))
+
+    def _of_ragged(self, tokens: tf.RaggedTensor) -> Outputs:
+        lengths = tf.cast(tokens.row_lengths(), tf.int32)
+        width = self.limit.width(lengths)  # Before padding takes the memory.
+        mask = tf.sequence_mask(lengths, width)
+        return self._outputs(tokens.to_tensor(shape=[-1, width]), mask, lengths > width)
+
+    def _of_dense(self, tokens: tf.Tensor, lengths: tf.Tensor, real: tf.Tensor) -> Outputs:
+        width = self.limit.width(lengths, tf.shape(tokens)[1])
+        mask = tf.sequence_mask(lengths, width) & real[:, :width]
+        return self._outputs(tokens[:, :width], mask, (lengths > width) | (lengths < 0))
+
+    def _outputs(self, tokens: tf.Tensor, mask: tf.Tensor, truncated: tf.Tensor) -> Outputs:
+        lengths = tf.math.count_nonzero(mask, axis=1, dtype=tf.int32)
+        return self.run(tokens, mask) | {"sequence_len": lengths, "truncated": truncated}
 
 
-def sample_requests(signatures: dict[str, Any]) -> dict[str, dict[str, list]]:
-    """Inputs for each signature, to warm it up with."""
-    samples: dict[str, list] = {
+def warmup_requests(
+    signatures: dict[str, Any], filters: list[tuple[str, list[str]]]
+) -> list[tuple[str, dict[str, Any], list[str]]]:
+    """A request for all the outputs of each signature, and one for each of the client's filters."""
+    samples = {
         "text": ["The bank rose .", "Yes"],
         "tokens": [["It", "rose"], ["Yes", ""]],
         "sequence_len": [2, 1],
     }
-    return {
-        name: {spec.name: samples[spec.name] for spec in function.input_signature}
-        for name, function in signatures.items()
-        if not name.startswith(TOKENIZER_PREFIX)  # It is there for its name.
-    }
+    # The tokenizer's is there for its name.
+    whole = [name for name in signatures if not name.startswith(names.TOKENIZER_PREFIX)]
+    return [
+        (name, {spec.name: samples[spec.name] for spec in signatures[name].input_signature}, asked)
+        for name, asked in [(n, []) for n in whole] + [(n, o + names.KEPT) for n, o in filters]
+    ]

@@ -37,8 +37,8 @@ class BiattentiveClassifier(Classification, OneLabelModel):
             mean_pooled(states, mask),
             attend(self.salience(states)[:, None, :, 0], states, mask)[:, 0],
         ]
-        features = self.dropout(tf.concat(pooled, axis=-1), training=training)
-        return {"logits": self.logits(self.hidden(features))}
+        features = self.hidden(self.dropout(tf.concat(pooled, axis=-1), training=training))
+        return {"logits": self.logits(features), "features": features}
 
     def batch(self, examples: list[Labelled], featurize: Featurizer) -> Batch:
         return {

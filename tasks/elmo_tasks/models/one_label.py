@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from elmo_tasks import metrics
 from elmo_tasks.models.task_model import Batch, Outputs, TaskModel, cross_entropy
+from elmo_tf.text.task_records import label_fields
 
 
 class OneLabelModel(TaskModel):
@@ -43,9 +44,6 @@ class OneLabelModel(TaskModel):
         return metrics.by_label([one.label for one in gold], [one.label for one in predicted])
 
     def as_json(self, prediction: Any) -> dict[str, Any]:
-        fields = prediction._asdict() | {"probability": None}
-        if prediction.label is not None:
-            rounded = [round(value, 4) for value in prediction.probabilities.tolist()]
-            fields["probability"] = max(rounded)
-            fields["probabilities"] = dict(zip(self.lexicon.labels, rounded, strict=True))
+        fields = prediction._asdict()
+        fields |= label_fields(prediction.label, self.lexicon.labels, prediction.probabilities)
         return {name: fields[name] for name in self.json_fields}

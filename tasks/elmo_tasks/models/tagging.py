@@ -12,10 +12,11 @@ from elmo_tasks import metrics
 from elmo_tasks.examples import Tagged
 from elmo_tasks.kinds import Tagging
 from elmo_tasks.models import crf
+from elmo_tasks.models.entities import best_spans
 from elmo_tasks.models.layers import BiLSTM
 from elmo_tasks.models.task_model import Batch, Featurizer, Outputs, TaskModel
-from elmo_tf.text.iob import spans_as_json
 from elmo_tf.text.padding import padded_rows
+from elmo_tf.text.task_records import tagged_record
 
 
 class Tagger(Tagging, TaskModel):
@@ -40,7 +41,9 @@ class Tagger(Tagging, TaskModel):
     def decode(self, outputs: Outputs) -> Outputs:
         labels, mask = self.lexicon.labels, outputs["mask"]
         tags = crf.best_tags(outputs["scores"], self.transitions, mask, labels)
-        return {"tags": tf.where(mask, tf.gather(labels, tags), "")}
+        lengths, probabilities = best_spans(outputs["scores"], self.transitions, mask, tags, labels)
+        spans = {"span_lengths": lengths, "span_probabilities": probabilities}
+        return {"tags": tf.where(mask, tf.gather(labels, tags), ""), **spans}
 
     def batch(self, examples: list[Tagged], featurize: Featurizer) -> Batch:
         text = featurize([example.tokens for example in examples])
@@ -48,9 +51,12 @@ class Tagger(Tagging, TaskModel):
         return {"text": text, "tags": padded_rows(tags, 0, text.tokens.shape[1])}
 
     def predictions(self, examples: list[Tagged], decoded: Outputs) -> list[Tagged]:
+        rows = zip(examples, decoded["tags"], decoded["span_probabilities"].tolist(), strict=True)
         return [
-            Tagged(example.tokens, [tag.decode() for tag in tags[: len(example.tokens)]])
-            for example, tags in zip(examples, decoded["tags"], strict=True)
+            example._replace(
+                tags=[tag.decode() for tag in tags[: len(example.tokens)]], probabilities=shares
+            )
+            for example, tags, shares in rows
         ]
 
     @staticmethod
@@ -62,5 +68,5 @@ class Tagger(Tagging, TaskModel):
         return metrics.by_tag([one.tags for one in gold], [one.tags for one in predicted])
 
     def as_json(self, prediction: Tagged) -> dict[str, Any]:
-        tokens, tags = prediction.tokens, prediction.tags or []
-        return {"tokens": tokens, "tags": tags, "spans": spans_as_json(tokens, tags)}
+        tokens, tags, text, probabilities = prediction
+        return tagged_record(text, tokens, tags or [], probabilities)

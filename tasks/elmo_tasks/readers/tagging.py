@@ -13,9 +13,9 @@ from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath
 from elmo_tf.readers.conll.conll2012 import is_conll2012
 from elmo_tf.readers.conll.token_tables import TokenRows, TokenTable, read_token_table
+from elmo_tf.readers.documents import read_passages
 from elmo_tf.readers.json_values import checked
 from elmo_tf.readers.read_options import ReadOptions
-from elmo_tf.readers.records import read_records
 from elmo_tf.readers.signs import looks_like
 from elmo_tf.readers.source import Line, Source, check_length
 from elmo_tf.readers.tables.binary import cell_text
@@ -46,7 +46,9 @@ def read(path: FilePath, options: ReadOptions) -> list[Tagged]:
 
 
 def read_raw(path: FilePath, options: ReadOptions) -> Iterator[tuple[str, Tagged]]:
-    return ((record.key, Tagged(record.tokens)) for record in read_records(path, options))
+    for passage in read_passages(Source(path, options)):
+        text = passage.whole if isinstance(passage.whole, str) else None
+        yield passage.record.key, Tagged(passage.record.tokens, text=text)
 
 
 def _from_lists(source: Source) -> TaggedRows:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import elmo_tf
 from elmo_tf.text import graph_tokenizers, tokenizers
-from elmo_tf.text.graph_tokenizers import split_with_byte_offsets
+from elmo_tf.text.graph_tokenizers import split_with_offsets
 from elmo_tf.text.splitting_rules import CONVENTIONS
 from tests.support import CORPORA, DATA, STANDARD, assert_close, needs_corpora, run_python
 
@@ -94,7 +94,7 @@ def test_only_what_cannot_be_seen_is_lost(name, text):
 @pytest.mark.parametrize("name", tokenizers.NAMES[:1] + tokenizers.NAMES[2:])
 @given(st.lists(NORMALISED, min_size=1, max_size=3))
 def test_the_graphs_byte_offsets_are_pythons_places(name, texts):
-    _, starts, ends = traced(split_with_byte_offsets, name)(tf.constant(texts))
+    _, starts, ends = traced(split_with_offsets, name)(tf.constant(texts))
     for text, *places in zip(texts, starts.to_list(), ends.to_list(), strict=True):
         expected = tokenizers.locate(text, *tokenizers.split([text], name))
         assert [text.encode()[start:end].decode() for start, end in zip(*places, strict=True)] == [
@@ -111,7 +111,7 @@ def traced(split, name):
 
 
 def test_bytes_that_are_not_text_fail_no_graph():
-    tokens, starts, ends = traced(split_with_byte_offsets, "auto")(
+    tokens, starts, ends = traced(split_with_offsets, "auto")(
         tf.constant([b"a\xff b, \xe2\x82", b""])
     )
     assert [token.decode() for token in tokens.to_list()[0]] == ["a", "\ufffd", "b", ",", "\ufffd"]

@@ -1,4 +1,4 @@
-"""The files that tell the local server how an export reads text."""
+"""The manifests of a task's export and a Keras model's, and what any export's tells a server."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,17 +24,15 @@ class KerasManifest(Manifest):
     VERSION = 2  # Likewise.
 
     tokenizer: Tokenizer
-    max_tokens: int | None  # Without one, the model reads all that it is sent.
-    mergeable: bool  # Whether a row's outputs are the same in any batch, in shape and in value.
+    max_tokens: int | None  # An earlier export may have none.
+    mergeable: bool = False  # Tells earlier servers to leave requests unmerged.
 
 
 class Facts(NamedTuple):
     """What a server needs to know of an export of any kind."""
 
     tokenizer: Tokenizer
-    raw_tokenizer: Tokenizer
     max_tokens: int | None
-    mergeable: bool
 
 
 def read_facts(export: Path) -> Facts:
@@ -47,9 +45,7 @@ def read_facts(export: Path) -> Facts:
     manifest: Any = (kind or BiLMManifest).read(export, export)
     tokenizer = manifest.tokenizer if kind else parse_options(manifest.options, export)[1]
     has_first_rules = manifest.format_version < (2 if kind else 4)
-    names = tokenizer, raw_tokenizer(tokenizer)
-    text, raw_text = map(with_first_rules, names) if has_first_rules else names
-    return Facts(text, raw_text, manifest.max_tokens, getattr(manifest, "mergeable", True))
+    return Facts(with_first_rules(tokenizer) if has_first_rules else tokenizer, manifest.max_tokens)
 
 
 def raw_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
