@@ -7,19 +7,27 @@ Shapes: B sentences, T tokens, P the size of one direction. `(N)` is a ragged ax
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from elmo_tf import kernels
-from elmo_tf.errors import InputError
-from elmo_tf.layers.keras_workarounds import let_fit_take_distributed_strings
+from elmo_tf.errors import InputError, ModelError
+from elmo_tf.layers.base import Layer
 from elmo_tf.layers.stack import State, swap_axes, time_major_mask
 from elmo_tf.layers.token_encoder import for_directions, markers_of, token_ids
 from elmo_tf.layers.token_mask import TokenMask, tokens_in
+from elmo_tf.layers.weights import freeze_with
 
 BiLMState = tuple[State, State]
+
+_NO_WEIGHTS = (
+    "This biLM was made from a config, as by clone_model, and a config holds no weights. Call "
+    "set_weights(original.get_weights()) on it, on its Elmo layer or on its model, or load_weights."
+)
 
 
 class Activations(NamedTuple):
@@ -32,12 +40,13 @@ class Activations(NamedTuple):
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class BiLM(keras.layers.Layer):
+class BiLM(Layer):
     """A token encoder that feeds a forward and a backward stack, in the paper of LSTMs.
 
     It takes tokens (`[B, T]` strings padded with `""`, or ragged) or character ids
     (`[B, T, max_characters]`), and returns a list of masked `[B, T, 2P]` tensors. The first is the
     token's vector as each direction reads it; each later one is a layer's `[forward; backward]`.
+    Without `sentence_markers`, the stacks do not read `<S>` and `</S>`.
     """
 
     def __init__(
@@ -45,6 +54,7 @@ class BiLM(keras.layers.Layer):
         token_encoder: keras.layers.Layer,
         forward_stack: keras.layers.Layer,
         backward_stack: keras.layers.Layer,
+        sentence_markers: bool = True,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("autocast", False)  # It would round ids that come as floats.
@@ -57,9 +67,11 @@ class BiLM(keras.layers.Layer):
         self.token_encoder = token_encoder
         self.forward_stack = forward_stack
         self.backward_stack = backward_stack
+        self.sentence_markers = sentence_markers
         self.token_mask = TokenMask()
         self.supports_jit = False  # XLA has no strings, and no shapes that depend on values.
-        let_fit_take_distributed_strings()
+        self._may_lack_weights = False
+        freeze_with(self, token_encoder, *self.stacks)
 
     def run_plainly(
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, with_ends: bool = False
@@ -84,8 +96,9 @@ class BiLM(keras.layers.Layer):
         x_forward, x_backward = map(ids.with_values, for_directions(self.token_encoder, x))
         # Run each stack. The backward one reads the sentence reversed.
         x_backward = _reversed(x_backward)
-        forward, forward_state = _run(self.forward_stack, x_forward, forward_state, with_ends)
-        backward, backward_state = _run(self.backward_stack, x_backward, backward_state, with_ends)
+        run = functools.partial(_run, with_ends=with_ends, markers=self.sentence_markers)
+        forward, forward_state = run(self.forward_stack, x_forward, forward_state)
+        backward, backward_state = run(self.backward_stack, x_backward, backward_state)
         # Join the directions at each token.
         layers = [
             tf.concat([_without_markers(f), _without_markers(_reversed(b))], axis=-1)
@@ -98,14 +111,15 @@ class BiLM(keras.layers.Layer):
         self, sentences: tf.RaggedTensor, state: BiLMState | None = None, with_ends: bool = False
     ) -> Activations:
         """The one seam between the model and the kernels."""
-        if not kernels.knows(*self.stacks) or type(self).run_plainly is not BiLM.run_plainly:
+        is_stock = kernels.knows(*self.stacks) and type(self).run_plainly is BiLM.run_plainly
+        if not is_stock or (state and not self.sentence_markers):
             return self.run_plainly(sentences, state, with_ends)
-        return Activations(
-            *kernels.run(self.token_encoder, self.stacks, sentences, state, with_ends)
-        )
+        parts = self.token_encoder, self.stacks
+        return Activations(*kernels.run(*parts, sentences, state, with_ends, self.sentence_markers))
 
     def call(self, tokens: Any) -> list[tf.Tensor]:
-        mask, tokens = self.token_mask(tokens), tokens_in(tokens)
+        with tf.control_dependencies(self._checks_of_weights()):
+            mask, tokens = self.token_mask(tokens), tokens_in(tokens)
         if isinstance(tokens, tf.RaggedTensor):
             tokens = tokens.to_tensor()
         places = tf.where(mask)
@@ -113,7 +127,7 @@ class BiLM(keras.layers.Layer):
             tf.gather_nd(tokens, places), places[:, 0], tf.shape(mask, tf.int64)[0], validate=False
         )
         layers = [tf.cast(layer, self.compute_dtype) for layer in self.run(sentences).layers]
-        if not self.trainable:
+        if not any(weight.trainable for weight in self.weights):
             layers = [tf.stop_gradient(layer) for layer in layers]
         return [padded(layer, mask) for layer in layers]
 
@@ -159,19 +173,50 @@ class BiLM(keras.layers.Layer):
     def compute_mask(self, tokens: Any, mask: Any = None) -> list[Any]:
         return [self.token_mask(tokens)] * self.num_layers
 
-    def compute_output_spec(self, tokens: Any) -> list[keras.KerasTensor]:
-        shape = (*tokens_in(tokens).shape[:2], self.dim)
-        return [keras.KerasTensor(shape, self.compute_dtype) for _ in range(self.num_layers)]
+    def dtype_of_input(self, shape: tuple[int | None, ...]) -> str:
+        return "int32" if len(shape) == 3 else "string"
+
+    def compute_output_shape(self, input_shape: Any) -> list[tuple[int | None, ...]]:
+        shape = input_shape["tokens"] if isinstance(input_shape, Mapping) else input_shape
+        return [(*shape[:2], self.dim)] * self.num_layers
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.layers.serialize(getattr(self, name)) for name in _PARTS}
-        return {**super().get_config(), **parts}
+        markers = {} if self.sentence_markers else {"sentence_markers": False}
+        return {**super().get_config(), **parts, **markers}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(
-            **{**config, **{name: keras.layers.deserialize(config[name]) for name in _PARTS}}
-        )
+        """It refuses to run on its random weights. A NaN marks them until they are replaced."""
+        bilm = cls(**config | {name: keras.layers.deserialize(config[name]) for name in _PARTS})
+        bilm.build()
+        for weight in bilm._marked_weight():
+            weight.assign(np.full(weight.shape, np.nan, np.float32))
+            bilm._may_lack_weights = True
+        return bilm
+
+    def _marked_weight(self) -> list[keras.Variable]:
+        return [weight for weight in self.weights if "float" in weight.dtype][:1]
+
+    def _is_marked(self) -> tf.Tensor:
+        return tf.reduce_all(tf.math.is_nan(self._marked_weight()[0].value))
+
+    def _lacks_weights(self) -> bool:
+        with tf.init_scope():  # Outside any graph that is being traced.
+            self._may_lack_weights = self._may_lack_weights and bool(self._is_marked())
+        return self._may_lack_weights
+
+    def require_weights(self) -> None:
+        if self._lacks_weights():
+            raise ModelError(_NO_WEIGHTS)
+
+    def _checks_of_weights(self) -> list[tf.Operation]:
+        """Keras traces a model before it loads the weights, so a graph checks when it runs."""
+        if tf.executing_eagerly():
+            self.require_weights()
+        elif self._lacks_weights():
+            return [tf.debugging.Assert(~self._is_marked(), [_NO_WEIGHTS])]
+        return []
 
 
 _PARTS = "token_encoder", "forward_stack", "backward_stack"
@@ -197,16 +242,20 @@ def _without_markers(sentences: tf.RaggedTensor) -> tf.Tensor:
 
 
 def _run(
-    stack: keras.layers.Layer, inputs: tf.RaggedTensor, state: State, with_ends: bool
+    stack: keras.layers.Layer, inputs: tf.RaggedTensor, state: State, with_ends: bool, markers: bool
 ) -> tuple[list[tf.RaggedTensor], State]:
     """Pads `[B, (1 + N + 1), P]` for the stack, and takes the padding off each of its layers."""
     dense, lengths = inputs.to_tensor(), inputs.row_lengths()
-    mask = tf.sequence_mask(lengths if with_ends else lengths - 1, tf.shape(dense)[1])
+    mask = tf.sequence_mask(lengths if with_ends and markers else lengths - 1, tf.shape(dense)[1])
+    if not markers:
+        dense, mask = dense[:, 1:], mask[:, 1:]
     if state is None:
         layers = tf.nest.flatten(stack(dense, mask=mask))
     else:
         layers, state = stack.unroll(swap_axes(dense), state, mask=time_major_mask(mask))
         layers = [swap_axes(layer) for layer in layers]
+    if not markers:  # Zeros take the opening marker's place.
+        layers = [tf.pad(layer, [[0, 0], [1, 0], [0, 0]]) for layer in layers]
     return [tf.RaggedTensor.from_tensor(tf.cast(h, tf.float32), lengths) for h in layers], state
 
 

@@ -29,6 +29,34 @@ def edited_graph(folder):
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
 
 
+def rewrite_variables(module, change):
+    prefix = str(module / "variables" / "variables")
+    reader = tf.train.load_checkpoint(prefix)
+    names = list(reader.get_variable_to_shape_map())
+    arrays = [tf.constant(change(name, reader.get_tensor(name))) for name in names]
+    tf.raw_ops.SaveV2(
+        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=arrays
+    )
+
+
+def like_googles(module):
+    """Changes the recorded module to read no <S> and </S>, with a table of 261 characters."""
+    wrapping = "map_fn2get_sen_ids/while/sentence_tagging_and_padding_preprocessor"
+    bypassed = {f"{wrapping}/concat2bos_sen_eos": 1, f"{wrapping}/add": 0}  # It adds 1 to the ids.
+    # These take the markers off the outputs and their lengths.
+    bypassed |= {f"strided_slice_{k}": 0 for k in range(2, 10)}
+    bypassed |= dict.fromkeys(("sub", "sub_1", "sub_2", "sub_3", "sub_4"), 0)
+    with edited_graph(module) as (_, nodes):
+        for name, operand in bypassed.items():
+            node, dtype = nodes[name], nodes[name].attr["T"].type
+            node.op, node.input[:] = "Identity", [node.input[operand]]
+            node.attr.clear()
+            node.attr["T"].type = dtype
+        nodes["bilm/char_embed"].attr["shape"].shape.dim[0].size = 261
+    rewrite_variables(module, lambda name, array: array[1:] if "char_embed" in name else array)
+    return module
+
+
 def write_module(folder, options, weights, scalars, gamma):
     """Its variables' names say nothing, its table has no row for padding, and it has no state."""
     v1.disable_control_flow_v2()

@@ -56,12 +56,13 @@ def run_direction(options, weights, direction, inputs, state=None):
     return layers
 
 
-def layers(options, weights, tokens):
+def layers(options, weights, tokens, markers=True):
     """`[layers, tokens, dim]` of one sentence."""
-    x = np.array([encode_token(options, weights, token) for token in ["<S>", *tokens, "</S>"]])
+    tokens = ["<S>", *tokens, "</S>"] if markers else tokens
+    x = np.array([encode_token(options, weights, token) for token in tokens])
     forward = [x, *run_direction(options, weights, 0, x)]
     backward = [x, *(layer[::-1] for layer in run_direction(options, weights, 1, x[::-1]))]
-    return np.concatenate([forward, backward], axis=-1)[:, 1:-1]
+    return np.concatenate([forward, backward], axis=-1)[:, slice(1, -1) if markers else slice(None)]
 
 
 def random_weights(options, seed=0, words=0):

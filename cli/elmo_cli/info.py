@@ -34,6 +34,8 @@ def run(flags: Flags) -> None:
     facts |= {name: fact for name, fact in (encoder.facts() | stack.facts()).items() if fact != ""}
     if architecture.separate_directions:
         facts["directions"] = "share no weights"
+    if not architecture.sentence_markers:
+        facts["sentence markers"] = "not read"
     facts["softmax"] = words(SOFTMAX[0]) if model.has(SOFTMAX) else "none, so it cannot score"
     if any(array.name.startswith(START_STATE) for array in architecture.arrays()):
         start = (array for name, array in model.arrays.items() if name.startswith(START_STATE))

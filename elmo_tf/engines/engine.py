@@ -85,13 +85,22 @@ class Engine(abc.ABC):
         vectors = self.word_cache.vectors(list(rows))
         size = self.outline.dim // 2
         word_vectors = [vectors[:, :size], vectors[:, -size:]]
-        forward = [[0, *words, *[1] * with_ends] for words in sentences]
-        backward = [[1, *reversed(words), *[0] * with_ends] for words in sentences]
+        opens = int(self.outline.sentence_markers)
+        closes = opens and with_ends
+        # A tree has no empty sentence, so without markers one reads a word that does not count.
+        forward = [[0] * opens + words + [1] * closes or [0] for words in sentences]
+        backward = [[1] * opens + words[::-1] + [0] * closes or [0] for words in sentences]
         trees = [prefix_tree(text, share_prefixes=state is None) for text in (forward, backward)]
-        (ahead, behind), state = self.run_stacks(trees, word_vectors, state)
+        (ahead, behind), final = self.run_stacks(trees, word_vectors, state)
+        if state and not opens:
+            has_read = np.array([[bool(words)] for words in sentences])
+            final = [
+                [np.where(has_read, new, old) for new, old in zip(*pair, strict=True)]
+                for pair in zip(final, state, strict=True)
+            ]
 
         # Both directions' rows have one layout: an opening marker, the tokens, perhaps a closing.
-        steps = trees[0].steps
+        steps = trees[0].steps + 1 - opens
         lengths = np.repeat(list(map(len, sentences)), list(map(len, forward)))
         tokens = np.flatnonzero((steps > 0) & (steps <= lengths))
         mirrored = tokens + lengths[tokens] + 1 - 2 * steps[tokens]
@@ -99,7 +108,7 @@ class Engine(abc.ABC):
         layers = [np.hstack([half[words] for half in word_vectors])]
         layers += [np.hstack([f[tokens], b[mirrored]]) for f, b in zip(ahead, behind, strict=True)]
         predicting = steps <= lengths if with_ends else slice(None)
-        return Activations(layers, (ahead[-1][predicting], behind[-1][predicting]), state)
+        return Activations(layers, (ahead[-1][predicting], behind[-1][predicting]), final)
 
     def run_on(self, batch: list[list[str]], state: State, with_ends: bool) -> Activations:
         """From carried state. The last batch may be short: the rows that it lacks keep theirs."""

@@ -40,8 +40,14 @@ def run(
     sentences: tf.RaggedTensor,
     state: tuple[State, State] | None,
     with_ends: bool,
+    sentence_markers: bool,
 ) -> tuple[Any, ...]:
-    """The fields of `BiLM.run_plainly`'s result, for stacks that have a kernel."""
+    """The fields of `BiLM.run_plainly`'s result, for stacks that have a kernel.
+
+    Without `sentence_markers` it takes no `state`: so that no sentence is empty, each still reads
+    its closing marker, which changes no token's vector.
+    """
+    opens, with_ends = int(sentence_markers), with_ends or not sentence_markers
     # A word's vector does not depend on its context, so each is computed once.
     tokens, markers = sentences.values, tf.constant(markers_of(encoder))
     if tokens.dtype == tf.string:
@@ -56,10 +62,11 @@ def run(
     halves, softmax_inputs, new_state = [], [], []
     for direction, text in enumerate([(start, words, end), (end, words[:, ::-1], start)]):
         stack, vectors = stacks[direction], word_vectors[direction]
-        schedule = schedule_of(tf.concat(text[: 2 + with_ends], axis=1), share_prefixes=not state)
+        read = tf.concat(text[1 - opens : 2 + with_ends], axis=1)
+        schedule = schedule_of(read, share_prefixes=not state)
         layers, final = DRIVERS[type(stack)](stack, schedule, vectors, state and state[direction])
         nodes = schedule.node_of_token[:, :-1] if with_ends else schedule.node_of_token
-        tokens = (nodes[:, :0:-1] if direction else nodes[:, 1:]).values
+        tokens = (nodes[:, opens:][:, ::-1] if direction else nodes[:, opens:]).values
         halves.append([tf.gather(vectors, words.values), *(tf.gather(h, tokens) for h in layers)])
         softmax_inputs.append(tf.gather(layers[-1], nodes.values))
         new_state.append(final)

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from elmo_tf.layers.base import Layer
+from elmo_tf.layers.keras_workarounds import as_text
 from elmo_tf.text.spelling import END_ID, FILL_ID, START_ID, WORD_END_ID, WORD_START_ID
 from elmo_tf.text.vocabulary import SENTENCE_END, SENTENCE_START
 
@@ -33,7 +35,7 @@ def spelling_lengths(words: tf.Tensor, fill_id: int) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class CharacterIds(keras.layers.Layer):
+class CharacterIds(Layer):
     """Turns string tokens `[...]` into ids `[..., max_characters]`; the token `""` into zeros."""
 
     def __init__(self, max_characters: int = 50, **kwargs: Any) -> None:
@@ -44,12 +46,18 @@ class CharacterIds(keras.layers.Layer):
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
         if isinstance(tokens, tf.RaggedTensor):
             tokens = tokens.to_tensor()
-        words = tf.reshape(tokens, [-1])
+        words = tf.reshape(as_text(tokens), [-1])
         ids = tf.where(words[:, None] == "", 0, character_ids(words, self.max_characters))
         return tf.reshape(ids, tf.concat([tf.shape(tokens), [self.max_characters]], axis=0))
 
+    def dtype_of_input(self, shape: tuple[int | None, ...]) -> str:
+        return "string"
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (*input_shape, self.max_characters)
+
     def compute_output_spec(self, tokens: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor((*tokens.shape, self.max_characters), dtype="int32")
+        return keras.KerasTensor(self.compute_output_shape(tokens.shape), dtype="int32")
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "max_characters": self.max_characters}

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from elmo_tf.layers.base import Layer
 from elmo_tf.layers.weights import affine
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class Highway(keras.layers.Layer):
+class Highway(Layer):
     """Lets a gate choose, for each feature, between the input and a transform of it.
 
         g = sigmoid(x W_carry + b_carry)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from elmo_tf.layers.base import Layer
 from elmo_tf.layers.stack import scan, swap_axes, time_major_mask
 from elmo_tf.layers.weights import affine, read_as
 
@@ -27,7 +28,7 @@ def _clip(values: tf.Tensor, limit: float | None) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class ProjectedLSTM(keras.layers.Layer):
+class ProjectedLSTM(Layer):
     """Maps `[B, T, features]` to `[B, T, P]`.
 
         i, j, f, o = x W_x + h W_h + b

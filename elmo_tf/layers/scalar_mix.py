@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.errors import InputError
+from elmo_tf.layers.base import Layer
 
 
 def mix_layers(layers: Sequence[tf.Tensor], scalars: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
@@ -33,7 +34,7 @@ def normalised(layer: tf.Tensor, mask: tf.Tensor, axes: list[int] | None = None)
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class ScalarMix(keras.layers.Layer):
+class ScalarMix(Layer):
     """Mixes a list of `[B, T, dim]` tensors into one, with zeros where masked.
 
     The weights `scalars` start at 0 and `gamma` at 1, so a new mix is the average.
@@ -68,6 +69,11 @@ class ScalarMix(keras.layers.Layer):
             (len(input_shape),), "zeros", regularizer=penalty, name="scalars", **options
         )
         self.gamma = self.add_weight((), "ones", name="gamma", **options)
+
+    @property
+    def layer_weights(self) -> tf.Tensor:
+        """Each layer's share of the mix, `softmax(scalars)`. They add up to 1."""
+        return tf.nn.softmax(self.scalars.value)
 
     def call(self, layers: Sequence[tf.Tensor], mask: Any = None) -> tf.Tensor:
         mask = self.compute_mask(layers, mask)

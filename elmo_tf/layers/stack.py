@@ -10,16 +10,16 @@ Shapes: B rows, T steps, P the size of a vector.
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from elmo_tf.errors import ModelError
+from elmo_tf.layers.base import Layer
 
 State = Any  # Each kind of stack has its own: nested tensors, whose first axis is B.
 Dropout = Callable[[tf.Tensor], tf.Tensor]
 
 
-class Stack(keras.layers.Layer):
+class Stack(Layer):
     """A stack with state. A subclass writes `build`, `start_state` and `unroll`."""
 
     # Whether a state sums up all earlier text, so that it is worth carrying between sentences.

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from elmo_tf.errors import InputError
+from elmo_tf.layers.base import Layer
 from elmo_tf.layers.characters import character_ids
 from elmo_tf.layers.highway import Highway
 from elmo_tf.layers.weights import inherited
@@ -17,7 +18,7 @@ from elmo_tf.text.spelling import FILL_ID, NUM_CHARACTERS
 from elmo_tf.text.vocabulary import MARKERS
 
 
-class TokenEncoder(keras.layers.Layer):
+class TokenEncoder(Layer):
     """Maps the ids of words to vectors `[..., projection_dim]`."""
 
     projection_dim: int
@@ -38,6 +39,9 @@ class TokenEncoder(keras.layers.Layer):
     def ids(self, words: tf.Tensor) -> tf.Tensor:
         """What the layer takes for these `[N]` strings."""
         raise NotImplementedError
+
+    def dtype_of_input(self, shape: tuple[int | None, ...]) -> str:
+        return "string" if self.max_characters is None else "int32"
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         tokens = input_shape if self.max_characters is None else input_shape[:-1]

@@ -8,13 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from elmo_tf.errors import InputError
+from elmo_tf.layers.base import Layer
+from elmo_tf.layers.keras_workarounds import as_text
 from elmo_tf.text.graph_tokenizers import split_in_graph
 from elmo_tf.text.spelling import END_ID, START_ID
 from elmo_tf.text.tokenizers import Tokenizer
 
 
 @keras.saving.register_keras_serializable(package="elmo_tf")
-class TokenMask(keras.layers.Layer):
+class TokenMask(Layer):
     """Gives `[B, T]` booleans for tokens or character ids; with a `tokenizer`, for sentences.
 
     In TF Hub's `{"tokens": ..., "sequence_len": ...}`, the lengths alone tell what is padding.
@@ -75,7 +77,7 @@ class TokenMask(keras.layers.Layer):
 def tokens_in(inputs: Any) -> Any:
     """The tokens of TF Hub's dict. Any other input is its own tokens."""
     if not isinstance(inputs, Mapping):
-        return inputs
+        return as_text(inputs) if len(inputs.shape) < 3 else inputs  # Ids may come as floats.
     if set(inputs) != {"tokens", "sequence_len"}:
         raise InputError(f"A dict needs the keys 'tokens' and 'sequence_len', not {list(inputs)}.")
     tokens, lengths = (tf.TensorShape(inputs[key].shape) for key in ("tokens", "sequence_len"))
@@ -84,7 +86,7 @@ def tokens_in(inputs: Any) -> Any:
             "Expected tokens [batch, tokens] and sequence_len [batch], not the shapes "
             f"{tokens} and {lengths}."
         )
-    return inputs["tokens"]
+    return as_text(inputs["tokens"])
 
 
 def dict_of_tensors(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,7 +100,7 @@ def as_tensor(value: Any, dtype: tf.DType) -> Any:
     if isinstance(value, keras.KerasTensor):
         return value
     if tf.is_tensor(value):
-        return value if dtype == tf.string else tf.cast(value, dtype)
+        return as_text(value) if dtype == tf.string else tf.cast(value, dtype)
     try:
         array = np.asarray(value, object if dtype == tf.string else np.int32)
         return tf.convert_to_tensor(array.tolist(), dtype)

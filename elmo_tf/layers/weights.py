@@ -22,3 +22,10 @@ def affine(
 def inherited(parent: keras.layers.Layer) -> dict[str, Any]:
     """The arguments that a layer hands to those inside it. Keras passes on neither by itself."""
     return {"dtype": parent.dtype_policy, "trainable": parent.trainable}
+
+
+def freeze_with(parent: keras.layers.Layer, *parts: keras.layers.Layer) -> None:
+    """Keras's `trainable=False` does not reach the layers that a layer is given."""
+    if not parent.trainable:
+        for part in parts:
+            part.trainable = False

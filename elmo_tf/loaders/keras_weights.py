@@ -14,6 +14,7 @@ from elmo_tf.bilm import BiLM
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError, ModelError
 from elmo_tf.layers import EncoderPair
+from elmo_tf.layers.base import layers_within
 from elmo_tf.layers.token_encoder import markers_of
 from elmo_tf.spec.architecture import Architecture, Array, EncoderData, import_layers, part_class
 from elmo_tf.spec.arrays import MIX, Arrays, Shape
@@ -57,7 +58,7 @@ def new_bilm(
         token_encoder = encoder.layer_class()(**arguments, name="token_encoder")
     arguments = stack.layer_arguments() | {"dtype": dtype}
     forward, backward = (stack.layer_class()(**arguments, name=name) for name in _DIRECTIONS)
-    bilm = BiLM(token_encoder, forward, backward, dtype=dtype)
+    bilm = BiLM(token_encoder, forward, backward, architecture.sentence_markers, dtype=dtype)
     bilm.build()
     return bilm
 
@@ -68,6 +69,7 @@ def architecture_of(bilm: BiLM) -> Architecture:
     encoder, options = bilm.token_encoder, _options_of(bilm.forward_stack)
     if options != _options_of(bilm.backward_stack):
         raise ModelError("A model file cannot hold a biLM whose two stacks differ in shape.")
+    options["sentence_markers"] = bilm.sentence_markers
     if isinstance(encoder, EncoderPair):
         encoder, options = encoder.forward_encoder, options | {"separate_directions": True}
     return Architecture.from_options(_options_of(encoder) | options, "The biLM")
@@ -97,20 +99,6 @@ def _not_storable(layer: keras.layers.Layer) -> ModelError:
         f"{type(layer).__name__} has code of its own, which only Keras can keep. Put the Elmo "
         "layer in a Keras model, and run, save or export that model."
     )
-
-
-def layers_within(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
-    """It and those in it, at any depth. Only a model lists its layers, so this reads attributes."""
-    found: dict[int, keras.layers.Layer] = {}
-    waiting = [layer]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, keras.layers.Layer) and id(item) not in found:
-            found[id(item)] = item
-            for value in vars(item).values():
-                values = value.values() if isinstance(value, dict) else [value]
-                waiting += value if isinstance(value, list | tuple) else values
-    return list(found.values())
 
 
 def named_variables(bilm: BiLM) -> dict[str, Slot]:
@@ -161,6 +149,7 @@ def stored_model_of(layer: Elmo, mix: int = 0) -> StoredModel:
     A mix with `layer_norm="batch"` is left out: a sentence's vectors would depend on its batch.
     """
     refuse_own_code(layer, layer.mixes[mix])
+    layer.bilm.require_weights()
     architecture, chosen = architecture_of(layer.bilm), layer.mixes[mix]
     arrays = arrays_of(named_variables(layer.bilm))
     if chosen.layer_norm != "batch":
@@ -185,7 +174,8 @@ class BorrowedLayer:
     def outline(self) -> Outline:
         bilm, width = self.layer.bilm, self.layer.bilm.token_encoder.max_characters
         limit = (width - 2, "bytes") if width else None
-        return Outline(bilm.num_layers, bilm.dim, markers_of(bilm.token_encoder), limit, True)
+        markers = markers_of(bilm.token_encoder)
+        return Outline(bilm.num_layers, bilm.dim, markers, limit, True, bilm.sentence_markers)
 
     @property
     def mix(self) -> Mix | None:
@@ -200,6 +190,7 @@ def copy_or_borrow(model: object) -> StoredModel | BorrowedLayer:
         raise InputError(f"Expected a name, a path or a URL, not {model!r:.60}.")
     layer = only_elmo_layer(model, "The model")
     refuse_own_code(layer, layer.bilm, layer.mixes[0])  # An Embedder goes round these three.
+    layer.bilm.require_weights()
     try:
         return stored_model_of(layer)
     except ModelError:

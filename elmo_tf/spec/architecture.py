@@ -182,8 +182,9 @@ class StackOptions(Part):
         raise NotImplementedError
 
 
-class _Directions(Section):
+class _Wiring(Section):
     separate_directions: bool = False
+    sentence_markers: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,6 +194,7 @@ class Architecture:
     stack_key: str
     stack: StackOptions
     separate_directions: bool = False  # Each has its own token encoder and softmax.
+    sentence_markers: bool = True  # Whether a sentence is read between <S> and </S>.
 
     @classmethod
     def from_options(cls, options: dict[str, Any], source: object = "The config") -> Self:
@@ -204,7 +206,7 @@ class Architecture:
         parts: list[Any] = []
         for key in (encoders or ["word_table"]) + stacks:
             parts += [key, validated(part_class(key), options.get(key) or {}, source, key)]
-        architecture = cls(*parts, **dict(validated(_Directions, options, source)))
+        architecture = cls(*parts, **dict(validated(_Wiring, options, source)))
         if architecture.parameters > MAX_PARAMETERS:
             raise ModelError(
                 f"{source} is not valid: the model would have {architecture.parameters:,} "
@@ -219,7 +221,8 @@ class Architecture:
             self.stack_key: self.stack.model_dump(mode="json"),
             "separate_directions": self.separate_directions,
         }
-        return {key: value for key, value in options.items() if value}
+        options = {key: value for key, value in options.items() if value}
+        return options if self.sentence_markers else options | {"sentence_markers": False}
 
     def arrays(self, words: int = 0) -> Iterator[Array]:
         """The parts' tables, joined. `words` is the length of the word table, if there is one."""
@@ -249,9 +252,8 @@ class Architecture:
     @property
     def format_version(self) -> int:
         """The lowest that holds it, so that older releases open all that they can."""
-        return max(
-            self.encoder.format_version, self.stack.format_version, 1 + self.separate_directions
-        )
+        wiring = 1 + self.separate_directions if self.sentence_markers else 5
+        return max(self.encoder.format_version, self.stack.format_version, wiring)
 
 
 def part_class(key: str) -> type[Part]:
@@ -264,12 +266,12 @@ def import_layers() -> dict[type, str]:
 
 
 def architecture_keys() -> list[str]:
-    return [*ENCODERS, *STACKS, *_Directions.model_fields]
+    return [*ENCODERS, *STACKS, *_Wiring.model_fields]
 
 
 def _fault_in_keys(options: dict[str, Any], encoders: list[str], stacks: list[str]) -> str | None:
     # Unknown keys are ignored, so a slip here would quietly give another kind of model.
-    meant = ["separate_directions", *([] if encoders else ENCODERS.keys() - {"word_table"})]
+    meant = [*_Wiring.model_fields, *([] if encoders else ENCODERS.keys() - {"word_table"})]
     for key in sorted(options.keys() - architecture_keys()):
         for name in difflib.get_close_matches(key.lower(), meant, 1, cutoff=0.75):
             return f"it has the unknown key {key!r}; write {name!r}"

@@ -7,7 +7,7 @@ from elmo_tf.files.json_files import check_version
 from elmo_tf.spec.architecture import Architecture, Section, validated
 from elmo_tf.text.tokenizers import FIRST_TOKENIZERS, Tokenizer
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Additions(Section):
@@ -29,6 +29,6 @@ def options_for(architecture: Architecture, tokenizer: Tokenizer) -> dict[str, A
     """Options that other ELMo tools accept too: they need every key."""
     options = architecture.as_options()
     options.get(architecture.encoder_key, {}).update(architecture.encoder.for_other_tools)
-    version = architecture.format_version if tokenizer in FIRST_TOKENIZERS else 4
+    version = max(architecture.format_version, 1 if tokenizer in FIRST_TOKENIZERS else 4)
     additions = Additions(format_version=version, tokenizer=tokenizer)
     return {**options, "bidirectional": True, "elmo_tf": additions.model_dump()}

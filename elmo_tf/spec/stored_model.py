@@ -31,6 +31,7 @@ class Outline(NamedTuple):
     markers: tuple[str, str]
     token_limit: tuple[int, str] | None
     is_recurrent: bool
+    sentence_markers: bool
 
 
 class Model(Protocol):
@@ -64,7 +65,8 @@ class StoredModel:
     def outline(self) -> Outline:
         encoder, stack = self.architecture.encoder, self.architecture.stack
         shape = stack.n_layers + 1, 2 * stack.projection_dim
-        return Outline(*shape, encoder.markers, encoder.token_limit, stack.is_recurrent)
+        reading = stack.is_recurrent, self.architecture.sentence_markers
+        return Outline(*shape, encoder.markers, encoder.token_limit, *reading)
 
     @property
     def mix(self) -> Mix | None:

@@ -8,6 +8,7 @@ import tensorflow as tf
 import elmo_tf
 from elmo_tf import Elmo
 from elmo_tf.layers import CharacterIds
+from tests import keras_habits
 from tests.support import STANDARD, assert_close, run_python
 
 TEXT = tf.constant(["a b", "the bank rose", "", "c"])
@@ -146,19 +147,6 @@ def test_two_mixes_in_a_subclassed_model():
     assert all(moved(*(mix.get_weights() for mix in model.elmo.mixes)))
 
 
-@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
-def test_sequential_under_mixed_precision(policy):
-    keras.config.set_dtype_policy(policy)
-    try:
-        elmo = Elmo.from_preset(STANDARD, trainable_bilm=policy == "mixed_bfloat16")
-        model = keras.Sequential([keras.Input((), dtype="string"), elmo, keras.layers.LSTM(1)])
-        model.compile("sgd", "mse")
-        assert np.isfinite(model.fit(TEXT, LABELS, epochs=2, verbose=0).history["loss"]).all()
-        assert elmo(TEXT).dtype == policy.removeprefix("mixed_")
-    finally:
-        keras.config.set_dtype_policy("float32")
-
-
 def test_mirrored_strategy_trains_as_one_device_does(mirrored):
     data = tf.data.Dataset.from_tensor_slices((["a b", "c d", "e f g", "h i j"], LABELS)).batch(4)
     results = []
@@ -227,3 +215,128 @@ def test_hubs_dict_masks_a_model_that_is_saved(standard, tmp_path):
     batch = {"tokens": tf.constant([["a", "b"], ["c", "c"]]), "sequence_len": tf.constant([2, 1])}
     vectors = keras.saving.load_model(tmp_path / "model.keras").predict(batch, verbose=0)
     assert_close(vectors, [rows.mean(0) for rows in standard.embed(["a b", "c"])])
+
+
+def test_layers_side_by_side(standard):
+    text = ["a b", "the bank rose"]
+    for choice in ("concat", [2, 0], "top"):
+        layer = Elmo.from_preset(STANDARD, layers=choice)
+        model = keras.Sequential([keras.Input((), dtype="string"), layer])
+        outputs, expected = model(tf.constant(text)), standard.embed(text, choice)
+        assert_close([outputs[0, :2], outputs[1]], expected)
+        assert not outputs[0, 2].numpy().any() and not outputs._keras_mask[0, 2]
+        assert model.output_shape == (None, None, expected[0].shape[1])
+        assert not model.trainable_weights
+    with pytest.raises(elmo_tf.InputError, match="l2 has no effect with layers='concat'"):
+        Elmo.from_preset(STANDARD, l2=0.1, layers="concat")
+    with pytest.raises(elmo_tf.InputError, match="'concat' gives all"):
+        Elmo.from_preset(STANDARD, layers="all")
+
+
+def test_thawing_restores_what_was_trainable():
+    elmo = Elmo.from_preset(STANDARD)
+    model = regressor(elmo)
+    elmo.trainable_bilm = True
+    assert len(elmo.trainable_weights) == len(elmo.weights) - 4  # All but the start states.
+    elmo.bilm.token_encoder.trainable = False
+    assert len(Elmo.from_config(elmo.get_config()).trainable_weights) == 2 + 16  # Mix and LSTMs.
+    elmo.mixes[0].gamma.trainable = False
+    flags = [weight.trainable for weight in elmo.weights]
+    for switch in (elmo, model):
+        switch.trainable = False
+        assert elmo.trainable_bilm and not any(weight.trainable for weight in elmo.weights)
+        switch.trainable = True
+        assert [weight.trainable for weight in elmo.weights] == flags
+
+    model.trainable = False
+    elmo.trainable_bilm = False
+    assert not (elmo.trainable_bilm or model.trainable_weights)
+    model.trainable = True
+    assert [weight.name for weight in elmo.trainable_weights] == ["scalars"]
+
+
+def test_a_clone_cannot_be_run_or_stored_until_it_has_weights(tmp_path):
+    original = elmo_tf.Elmo(keras_habits.bilm())
+    clone = Elmo.from_config(original.get_config())
+    for use in (elmo_tf.load, lambda layer: layer.save_to_preset(tmp_path)):
+        with pytest.raises(elmo_tf.ModelError, match="set_weights"):
+            use(clone)
+    traced = tf.function(clone)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="set_weights"):
+        traced(TEXT)
+    clone.set_weights(original.get_weights())
+    assert_close(traced(TEXT), original(TEXT))
+
+
+def test_time_distributed_over_documents(layer):
+    documents = tf.constant([[["a", "b"], ["U.S.", ""]], [["c d", "e"], ["", ""]]])
+    expected = tf.stack([layer(sentences) for sentences in documents])
+    inputs = keras.Input((None, None), dtype="string")
+    model = keras.Model(inputs, keras.layers.TimeDistributed(Elmo.from_preset(STANDARD))(inputs))
+    assert model.output_shape == (None, None, None, 16)
+    traced = tf.function(model, input_signature=[tf.TensorSpec([None] * 3, tf.string)])
+    assert_close(traced(documents), expected)
+    assert_close(model(documents[:1, 1:, :1]), expected[:1, 1:, :1])
+
+    pooled = keras.Sequential([Elmo.from_preset(STANDARD), keras.layers.GlobalAveragePooling1D()])
+    assert_close(keras.layers.TimeDistributed(pooled)(documents[:1])[0, 1], expected[0, 1, 0])
+
+
+class Mixed(keras.Model):
+    """Its input has strings and floats, and its own code reads the strings."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.elmo, self.dense = Elmo.from_preset(STANDARD), keras.layers.Dense(1)
+
+    def call(self, inputs):
+        if isinstance(inputs, dict):
+            return self.dense(self.elmo(inputs["text"]) * tf.sqrt(inputs["scale"]))
+        return self.dense(self.elmo(inputs)) * tf.cast(inputs != "", tf.float32)[..., None]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_subclass_reloads_whatever_else_it_does(tmp_path, standard):
+    for inputs in ({"text": TEXT, "scale": tf.ones([4, 1, 1])}, tf.constant([["a", "b"]])):
+        model = Mixed()
+        expected = model(inputs)
+        model.save(tmp_path / "model.keras")
+        loaded = keras.saving.load_model(tmp_path / "model.keras", {"Mixed": Mixed})
+        assert_close(loaded(inputs), expected, 0)
+    for one in (model, loaded):  # It was built on tokens, so a batch one token wide is not split.
+        assert one(tf.constant([["New York"]])).shape == (1, 1, 1)
+
+
+def test_floats_for_text_are_refused(tmp_path):
+    model = keras_habits.Subclassed("CharacterIds")
+    model(tf.constant([["a"]]))
+    with pytest.raises(elmo_tf.InputError, match=r"input_signature that has tf\.string"):
+        model.export(tmp_path, input_signature=[tf.TensorSpec([None, 1])])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="takes strings"):
+        model.predict(np.ones((1, 1), "float32"), verbose=0)
+    with pytest.raises(elmo_tf.InputError, match="dtype='string'"):
+        Elmo.from_preset(STANDARD)(keras.Input(()))
+
+
+def test_a_sequential_is_built_by_fit_on_sentences_or_on_ids():
+    model = keras.Sequential([keras_habits.elmo(), keras.layers.GlobalMaxPooling1D()])
+    model.compile("sgd", "mse")
+    model.fit(TEXT[:2], LABELS[:2, None], verbose=0)
+    assert model.inputs[0].dtype == "string"
+    elmo, ids = Elmo.from_preset(STANDARD), CharacterIds()(tf.constant([["a", "b"]]))
+    assert_close(keras.Sequential([elmo])(ids), elmo(TEXT[:1]))
+
+
+def test_a_preset_holds_the_bilm_and_one_mix(tmp_path):
+    layer = Elmo.from_preset(STANDARD, num_outputs=2, layer_norm=True, tokenizer="characters")
+    layer.mixes[1].set_weights([np.log([0.2, 0.3, 0.5]), np.array(2.0)])
+    layer.bilm.token_encoder.embeddings.assign(layer.bilm.token_encoder.embeddings * 2)
+    with pytest.raises(elmo_tf.InputError, match="mix=, from 0 to 1"):
+        layer.save_to_preset(tmp_path)
+    layer.save_to_preset(tmp_path, mix=1)
+    assert_close(Elmo.from_preset(tmp_path)(TEXT), layer(TEXT)[1], 0)
+    assert "0.200, 0.300, 0.500, times 2, after layer norm" in (tmp_path / "README.md").read_text()
+    with pytest.raises(elmo_tf.InputError, match="not an empty folder"):
+        layer.save_to_preset(tmp_path, mix=0)
+    with pytest.raises(elmo_tf.InputError, match="layer_norm='batch'"):
+        Elmo.from_preset(STANDARD, layer_norm="batch").save_to_preset(tmp_path / "batch")

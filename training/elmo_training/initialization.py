@@ -72,6 +72,9 @@ def open_parent(handle: str, vocab_file: str | None, config: str | None) -> Pare
         if vocab_file is None:
             raise InputError(f"Name the vocabulary that {handle} was trained with: --vocab_file.")
         model = open_model(handle, vocab=vocab_file)
+    # Training reads <S> and </S>, so the new model does, even where its parent did not.
+    marked = dataclasses.replace(model.architecture, sentence_markers=True)
+    model = dataclasses.replace(model, architecture=marked)
 
     recipe, adagrad_state = read_config("mini") | {"learning_rate": FINE_TUNING_RATE}, {}
     if checkpoint and (checkpoint.parent / OPTIONS).exists():

@@ -166,6 +166,8 @@ def _configured(
             f"A model with {architecture.encoder_key} cannot be trained as a language model here. "
             "To fine-tune it on a task, use the Keras layer with trainable_bilm=True."
         )
+    if not architecture.sentence_markers:
+        raise InputError("Training reads <S> and </S>. Leave sentence_markers out of the config.")
     recipe = validated(Recipe, (RATE_SHARES_WITH_VECTORS if job.vectors else {}) | options, source)
     if parent and architecture.as_options() != parent.model.architecture.as_options():
         raise InputError(f"The architecture is that of {job.parent}, and no flag can change it.")

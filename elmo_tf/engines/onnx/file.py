@@ -79,7 +79,10 @@ def _layers(model: StoredModel, ids: Value, is_token: Value, precision: str) -> 
     def column(values: Value) -> Value:
         return g.Unsqueeze(values, [1])
 
-    steps = g.arange(0, g.ReduceMax(lengths) + 1)  # With the opening marker's.
+    # One step is the opening marker's or, in a model that reads none, a spare one at the end.
+    steps = g.arange(0, g.ReduceMax(lengths) + 1)
+    spare = int(not model.architecture.sentence_markers)
+    is_word = steps < column(lengths) if spare else steps > 0
     firsts = column(g.splits(lengths)[:-1]) + len(MARKERS)  # In `spellings`.
     places = g.CumSum(present, 1) * present  # [B, T], from 1.
     halves = []
@@ -88,11 +91,12 @@ def _layers(model: StoredModel, ids: Value, is_token: Value, precision: str) -> 
         def reading_order(at: Value, lengths: Value, reverse: int = direction) -> Value:
             return (column(lengths) + 1 - at) if reverse else at
 
-        read = g.Where(steps > 0, firsts + reading_order(steps, lengths) - 1, direction)
+        read = g.Where(is_word, firsts + reading_order(steps + spare, lengths) - 1, direction)
         tree = _schedule(word_of, read, steps < column(lengths + 1))
         state = list(map(g.constant, start_state(model, direction)))
         layers, _ = run_stack(model, direction, tree, own, state, products)
-        rows = (column(g.splits(lengths + 1)[:-2]) + reading_order(places, lengths[:-1])) * present
+        starts = column(g.splits(lengths + 1)[:-2]) - spare
+        rows = (starts + reading_order(places, lengths[:-1])) * present
         halves.append([own[word_of[firsts[:-1] + places - 1]], *(layer[rows] for layer in layers)])
     return [g.Concat(*pair, axis=2) for pair in zip(*halves, strict=True)]
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from elmo_tf.errors import InputError
 from elmo_tf.layers.token_encoder import TokenEncoder, markers_of
+from elmo_tf.layers.weights import freeze_with
 
 _PARTS = "forward_encoder", "backward_encoder"
 
@@ -35,6 +36,7 @@ class EncoderPair(TokenEncoder):
         self.projection_dim = 2 * forward_encoder.projection_dim
         self.max_characters = forward_encoder.max_characters
         self.markers = markers_of(forward_encoder)
+        freeze_with(self, forward_encoder, backward_encoder)
 
     @property
     def words(self) -> list[str]:

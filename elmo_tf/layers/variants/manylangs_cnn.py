@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from elmo_tf.errors import InputError
 from elmo_tf.layers.char_cnn import CharCNN
+from elmo_tf.layers.keras_workarounds import as_text
 from elmo_tf.layers.token_encoder import TokenEncoder
 from elmo_tf.layers.variants.word_table import WordIds
 from elmo_tf.layers.weights import affine, inherited
@@ -89,6 +90,7 @@ class ManyLangsCNN(TokenEncoder):
         return tf.concat([self._word_rows(words)[:, None], ids], axis=1)
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        tokens = as_text(tokens)
         if tokens.dtype == tf.string:
             shape, ids = tf.shape(tokens), self.ids(tf.reshape(tokens, [-1]))
         else:

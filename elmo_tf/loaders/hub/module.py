@@ -1,12 +1,14 @@
 """A TensorFlow 1 Hub module as an ordinary model, once it has been shown to compute the same."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +23,7 @@ from elmo_tf.loaders.tf1_checkpoint import open_variables
 from elmo_tf.spec.architecture import Architecture
 from elmo_tf.spec.arrays import MIX, read_checked_arrays
 from elmo_tf.spec.stored_model import StoredModel
+from elmo_tf.text.padding import padded_rows
 
 # Of unequal lengths, with bytes above 127, and with a token that is cut inside a character.
 PROOF_SENTENCES = (
@@ -36,7 +39,10 @@ NUDGE, NUDGES_ALLOWED = 1e-5, 4
 
 
 def read_hub_module(folder: Path, source: object, shapes_only: bool = False) -> StoredModel:
-    """With `shapes_only`, the graph is read but not run."""
+    """Only running the graph shows whether it reads `<S>` and `</S>`.
+
+    With `shapes_only` it is not run, and is taken to read them unless an earlier proof says not.
+    """
     variables = folder / VARIABLES
     try:
         saved_model = (folder / SAVED_MODEL).read_bytes()
@@ -50,16 +56,23 @@ def read_hub_module(folder: Path, source: object, shapes_only: bool = False) -> 
     read = _variable_reader(variables, graph, source)
     model = _stored_model(graph, roles, read, source, shapes_only)
 
-    # The index has a checksum of each variable, which reading it verifies.
-    digest = hashlib.sha256(saved_model + index + repr(vars(model.architecture)).encode())
-    proved = cache_folder() / f"{digest.hexdigest()[:32]}.proved"
-    if not shapes_only and not os.path.exists(proved):
-        # A new thread is outside any graph, tape or distribution strategy of the caller's.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(_prove, model, graph, read, source).result()
-        with contextlib.suppress(OSError):  # Then it is proved again next time.
-            proved.parent.mkdir(parents=True, exist_ok=True)
-            proved.touch()
+    unmarked = dataclasses.replace(model.architecture, sentence_markers=False)
+    readings = [model, dataclasses.replace(model, architecture=unmarked)]
+
+    def record_of(reading: StoredModel) -> Path:
+        # The index has a checksum of each variable, which reading it verifies.
+        digest = hashlib.sha256(saved_model + index + repr(vars(reading.architecture)).encode())
+        return cache_folder() / f"{digest.hexdigest()[:32]}.proved"
+
+    proved = [reading for reading in readings if os.path.exists(record_of(reading))]
+    if proved or shapes_only:
+        return (proved or readings)[0]
+    # A new thread is outside any graph, tape or distribution strategy of the caller's.
+    with ThreadPoolExecutor(1) as thread:
+        model = thread.submit(_proved, readings, graph, read, source).result()
+    with contextlib.suppress(OSError):  # Then it is proved again next time.
+        record_of(model).parent.mkdir(parents=True, exist_ok=True)
+        record_of(model).touch()
     return model
 
 
@@ -116,46 +129,62 @@ def _stored_model(
     )
 
 
-def _prove(
-    model: StoredModel, graph: Graph, read: Callable[[str], np.ndarray], source: object
-) -> None:
-    """Refuses the model unless it gives what the module's own graph gives from a zero state."""
-    from elmo_tf.layers.scalar_mix import mix_layers
-    from elmo_tf.loaders.keras_weights import build_bilm
-
-    with as_tensorflow_2(), tf.device("CPU"):  # A GPU may round its products.
-        tokens = tf.strings.split(PROOF_SENTENCES)
-        layers = build_bilm(model, "float32").run_plainly(tokens).layers
-        ours = {f"lstm_outputs{k}": layer for k, layer in enumerate(layers) if k}
-        ours["word_emb"] = layers[0][:, : model.architecture.stack.projection_dim]
-        ours["elmo"] = mix_layers(layers, *(model.arrays[name] for name in MIX))
-        ours = {name: vectors.numpy() for name, vectors in ours.items()}
-        padded, lengths = tokens.to_tensor().numpy(), tokens.row_lengths().numpy()
-
-    inputs = {"tokens": padded, "sequence_len": lengths}
+def _proved(
+    readings: list[StoredModel], graph: Graph, read: Callable[[str], np.ndarray], source: object
+) -> StoredModel:
+    """The first model that gives what the module's own graph gives from a zero state."""
+    rows = [sentence.split() for sentence in PROOF_SENTENCES]
+    padded = padded_rows(rows, "")
+    inputs: dict[str, Any] = {"tokens": padded, "sequence_len": list(map(len, rows))}
     if "tokens" not in graph.inputs:
         inputs = dict.fromkeys(graph.inputs, PROOF_SENTENCES)
 
     @functools.cache
-    def theirs(nudge: float) -> dict[str, np.ndarray]:
+    def theirs(names: frozenset[str], nudge: float) -> dict[str, np.ndarray]:
         def nudged(name: str) -> np.ndarray:
             value = read(name)
             return np.asarray(value * (1 + nudge), value.dtype)
 
-        outputs = graph.run(inputs, ours.keys() & graph.outputs.keys(), nudged)
-        return {name: output[padded != b""] for name, output in sorted(outputs.items())}
+        outputs = graph.run(inputs, names & graph.outputs.keys(), nudged)
+        return {name: output[padded != ""] for name, output in sorted(outputs.items())}
 
-    with _explaining_graph_faults(source):
-        for name, expected in theirs(0).items():
-            differences = np.abs(ours[name] - expected).max(1)
-            close = differences <= PROOF_TOLERANCE * max(1, np.abs(expected).max())
-            if not close.all():
-                moves = np.abs(theirs(NUDGE)[name] - expected).max(1)
-                close |= differences <= NUDGES_ALLOWED * moves
-            if not close.all():
-                raise ModelError(
-                    f"{source} does not compute the ELMo that its graph was read as: its output "
-                    f"{name} differs from ours by {differences[~close].max():.2g}. Use the "
-                    "options.json and weights that it was made from or, for Google's module, the "
-                    "preset 'original'."
-                )
+    faults = []
+    for model in readings:
+        ours = _our_outputs(model)
+        with _explaining_graph_faults(source):
+            fault = _first_fault(ours, functools.partial(theirs, frozenset(ours)))
+        if fault is None:
+            return model
+        faults.append(fault)
+    difference, name = min(faults)
+    raise ModelError(
+        f"{source} does not compute the ELMo that its graph was read as, with <S> and </S> or "
+        f"without: its output {name} differs from ours by {difference:.2g}. Use the options.json "
+        "and weights that it was made from or, for Google's module, the preset 'original'."
+    )
+
+
+def _our_outputs(model: StoredModel) -> dict[str, np.ndarray]:
+    from elmo_tf.layers.scalar_mix import mix_layers
+    from elmo_tf.loaders.keras_weights import build_bilm
+
+    with as_tensorflow_2(), tf.device("CPU"):  # A GPU may round its products.
+        layers = build_bilm(model, "float32").run_plainly(tf.strings.split(PROOF_SENTENCES)).layers
+        outputs = {f"lstm_outputs{k}": layer for k, layer in enumerate(layers) if k}
+        outputs["word_emb"] = layers[0][:, : model.architecture.stack.projection_dim]
+        outputs["elmo"] = mix_layers(layers, *(model.arrays[name] for name in MIX))
+        return {name: vectors.numpy() for name, vectors in outputs.items()}
+
+
+def _first_fault(
+    ours: dict[str, np.ndarray], theirs: Callable[[float], dict[str, np.ndarray]]
+) -> tuple[float, str] | None:
+    """By how much an output differs, and its name. `theirs` takes a nudge."""
+    for name, expected in theirs(0).items():
+        differences = np.abs(ours[name] - expected).max(1)
+        close = differences <= PROOF_TOLERANCE * max(1, np.abs(expected).max())
+        if not close.all():
+            close |= differences <= NUDGES_ALLOWED * np.abs(theirs(NUDGE)[name] - expected).max(1)
+        if not close.all():
+            return differences[~close].max(), name
+    return None

@@ -35,3 +35,37 @@ def test_keras_still_cannot_load_two_layers_on_one_bilm(monkeypatch, tmp_path):
     keras.Model(text, [first(text), elmo_tf.Elmo(first.bilm)(text)]).save(tmp_path / "two.keras")
     with pytest.raises(ValueError, match="could not be loaded"):
         keras.saving.load_model(tmp_path / "two.keras")
+
+
+def test_keras_still_gives_a_sequential_the_input_of_its_first_layers_compute_dtype():
+    model = keras.Sequential([keras.layers.Identity(dtype="bfloat16")])
+    model(tf.constant([257]))
+    assert model.inputs[0].dtype == "bfloat16"
+
+
+class OnStrings(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense = keras.layers.Dense(1)
+
+    def call(self, tokens):
+        return self.dense(tf.cast(tokens != "", tf.float32))
+
+
+def test_keras_still_loads_and_exports_a_subclass_on_floats(tmp_path):
+    elmo_tf.layers.Highway()  # The workarounds are in place, and leave this model alone.
+    model = OnStrings()
+    model(tf.constant([["a"]]))
+    model.save(tmp_path / "model.keras")
+    with pytest.warns(UserWarning, match="cannot be built automatically"):
+        keras.saving.load_model(tmp_path / "model.keras", {"OnStrings": OnStrings})
+    with pytest.raises(TypeError, match="float32"):
+        model.export(tmp_path / "export")
+
+
+def test_keras_still_traces_a_time_distributed_layer_at_each_step():
+    elmo_tf.layers.Highway()
+    shapes = []
+    inner = keras.layers.Lambda(lambda x: shapes.append(x.shape) or x, output_shape=(1,))
+    keras.layers.TimeDistributed(inner)(tf.ones([2, 3, 1]))
+    assert shapes == [(2, 1)] * 3

@@ -1,10 +1,14 @@
 import hashlib
+import os
+import pickle
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 
+import elmo_serving
 import elmo_tf
 from elmo_tf.loaders.handles import open_model
 from elmo_tf.loaders.hub import module as hub_module
@@ -12,7 +16,15 @@ from elmo_tf.loaders.hub.graph import Graph
 from elmo_tf.loaders.hub.roles import Roles
 from elmo_tf.spec.architecture import Architecture
 from tests import numpy_elmo
-from tests.hub_modules import ARCHIVE, RECORDED, edited_graph, unpacked, write_module
+from tests.hub_modules import (
+    ARCHIVE,
+    RECORDED,
+    edited_graph,
+    like_googles,
+    rewrite_variables,
+    unpacked,
+    write_module,
+)
 from tests.support import ARCHITECTURES, STANDARD, assert_close, read_arrays, read_json, recorded
 
 SENTENCES = read_json(RECORDED / "sentences.json")
@@ -60,6 +72,51 @@ def test_loaded_converted_as_a_layer_and_exported(module, cli, tmp_path, runs):
     assert len(runs) == 1
 
 
+def test_a_module_without_markers_is_run_without_them_everywhere(module, cli, tmp_path, runs):
+    stored = open_model(module, shapes_only=True), open_model(like_googles(module))
+    assert [model.architecture.sentence_markers for model in stored] == [True, False]
+    proofs = len(runs)
+    assert "not read" in cli("info", "--model", module).out
+    cli("convert", module, tmp_path / "converted")
+    assert len(runs) == proofs
+
+    options, rows = (
+        stored[0].architecture.as_options(),
+        [SENTENCES[0], [], ["Yes"], SENTENCES[0][:2]],
+    )
+    expected = np.zeros((len(rows), 3, len(rows[0]), 32))
+    for target, row in zip(expected, rows, strict=True):
+        if row:
+            target[:, : len(row)] = numpy_elmo.layers(options, stored[1].arrays, row, markers=False)
+    each = [layers[:, : len(row)] for layers, row in zip(expected, rows, strict=True)]
+    for engine in ("tensorflow", "onnx"):
+        assert_close(elmo_tf.load(tmp_path / "converted", engine=engine).embed(rows, "all"), each)
+
+    tokens, top = tf.ragged.constant(rows), expected[:, 2]
+    layer = pickle.loads(pickle.dumps(elmo_tf.Elmo.from_preset(module, layers="top")))
+    assert_close(layer(tokens), top)
+    assert_close(layer.bilm.run_plainly(tokens).layers[2], np.concatenate(each, axis=1)[2])
+    version = elmo_serving.export(layer, tmp_path / "served")
+    inputs = {"tokens": tokens.to_tensor(), "sequence_len": tf.cast(tokens.row_lengths(), tf.int32)}
+    export = tf.saved_model.load(version)
+    assert_close(export.signatures["tokens"](**inputs)["lstm_outputs2"], top)
+    session = onnxruntime.InferenceSession(elmo_serving.export(version, tmp_path / "model.onnx"))
+    ids = elmo_tf.layers.CharacterIds()(tokens).numpy()
+    assert_close(session.run(["lstm_outputs2"], {"character_ids": ids})[0], top)
+
+    # With carried state a row is one stream of words, and an empty sentence adds none.
+    stateful = elmo_tf.load(module, stateful=True, batch_size=1, engine="onnx")
+    whole = numpy_elmo.layers(options, stored[1].arrays, ["a", "b"], markers=False)
+    assert_close(stateful.embed([["a"], [], ["b"]], "top")[2][0, :16], whole[2, 1, :16])
+
+
+@pytest.mark.skipif(not os.environ.get("ELMO_TF_NETWORK_TESTS"), reason="set ELMO_TF_NETWORK_TESTS")
+def test_values_that_a_user_of_googles_module_has_published():
+    (mixed,) = elmo_tf.load("https://tfhub.dev/google/elmo/2").embed(["the cat ate apple"], "mix")
+    assert_close(mixed[0, :3], [0.30815446, 0.266304, 0.23561305], 1e-4)
+    assert_close(mixed[3, -3:], [0.14826387, 0.46911317, 0.6117439], 1e-4)
+
+
 def test_a_hub_url_is_fetched_once_and_hubs_own_cache_not_at_all(web, tmp_path, monkeypatch):
     web.answers["/elmo/3?tf-hub-format=compressed"] = 302, {"Location": "/3.tar.gz"}, b""
     shutil.copy(ARCHIVE, web.folder / "3.tar.gz")
@@ -96,6 +153,7 @@ def test_clips_are_read_even_where_the_proof_would_not_reach_them(clips, tmp_pat
 
 
 def test_fine_tuning_starts_from_a_module_and_keeps_its_mix(module, cli, tmp_path):
+    like_googles(module)
     (tmp_path / "text.txt").write_text("the bank rose .\nthe river rose .\n" * 20)
     flags = "--from", module, "--output", tmp_path / "run", "--batch-size", 2, "--devices", 1
     for steps in (1, 2):  # The second resumes.
@@ -104,6 +162,7 @@ def test_fine_tuning_starts_from_a_module_and_keeps_its_mix(module, cli, tmp_pat
     assert_close(tuned["char_embed"], open_model(module).arrays["char_embed"], 0.01)
     assert_close(tuned["mix/scalars"], [-0.5, 0.25, 1])
     assert_close(tuned["mix/gamma"], 1.7)
+    assert open_model(tmp_path / "run").architecture.sentence_markers  # It was trained with them.
 
 
 def test_the_proof_refuses_a_graph_that_computes_something_else(module, cache):
@@ -147,16 +206,6 @@ def test_the_proof_starts_from_zeros_whatever_state_was_stored(module, runs):
     with tf.Graph().as_default():  # Nor does it matter what the caller is building.
         open_model(module)
     assert runs
-
-
-def rewrite_variables(module, change):
-    prefix = str(module / "variables" / "variables")
-    reader = tf.train.load_checkpoint(prefix)
-    names = list(reader.get_variable_to_shape_map())
-    arrays = [tf.constant(change(name, reader.get_tensor(name))) for name in names]
-    tf.raw_ops.SaveV2(
-        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=arrays
-    )
 
 
 def cut(name):

@@ -124,7 +124,7 @@ def test_a_moved_checkpoint_with_its_vocabulary_apart(tmp_path, scoring_model):
         ({"lstm": OPTIONS["lstm"]}, "no char_cnn"),
         ({"encoder": {}, "token_embedder": {}}, "ELMoForManyLangs"),
         (OPTIONS | {"bidirectional": False}, "forward-only"),
-        (OPTIONS | {"elmo_tf": {"format_version": 5}}, "Upgrade"),
+        (OPTIONS | {"elmo_tf": {"format_version": 6}}, "Upgrade"),
         ([], "not a JSON file of options"),
     ],
 )
