@@ -188,12 +188,12 @@ def test_the_table_of_keras_names_lists_the_registered_classes():
     for path in (ROOT / "elmo_tf").rglob("*.py"):
         if "register_keras_serializable" in path.read_text("utf-8"):
             importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    listed = {name: pkgutil.resolve_name(path) for name, path in registered_classes().items()}
     registered = {
         name: cls
         for name, cls in keras.saving.get_custom_objects().items()
         if name.startswith("elmo_tf>") and not cls.__module__.startswith("tests.")
     }
-    listed = {name: pkgutil.resolve_name(path) for name, path in registered_classes().items()}
     assert registered == {
         f"elmo_tf>{name}": found.layer_class() if issubclass(found, Part) else found
         for name, found in listed.items()

@@ -207,6 +207,17 @@ def test_models_4(with_auto, name):
     assert_close(elmo_tf.load(folder / name, engine="onnx").embed(RAW)[0], expected["vectors"])
 
 
+def test_no_markers_layers_side_by_side_and_a_crf_5(tmp_path):
+    with tarfile.open(RELEASED / "no-markers.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    expected, text = json.loads((tmp_path / "expected.json").read_text()), ["The bank rose ."]
+    model = elmo_tf.load(tmp_path / "model-5", engine="onnx")
+    assert_close(model.embed(text, [1, 0])[0], expected["vectors"])
+    vectors, tags = keras.saving.load_model(tmp_path / "layer-5.keras")(tf.constant(text))
+    assert_close(vectors[0], expected["vectors"])
+    assert_close(tags[0], expected["tags"])
+
+
 def test_task_2_and_exports_with_the_second_rules(with_auto):
     folder, expected = with_auto
     assert elmo_tasks.load(folder / "task-2").predict(RAW) == [expected["prediction"]]

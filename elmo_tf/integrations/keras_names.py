@@ -11,6 +11,7 @@ LAYERS = {
     "elmo_tf.compat.hub": ["KerasLayer"],
     "elmo_tf.layers": ["CharacterIds", "EncoderPair", "Highway", "ProjectedLSTM", "ScalarMix"],
     "elmo_tf.layers.token_mask": ["TokenMask"],
+    "elmo_tasks": ["CRF", "CRFLoss", "SpanF1"],
 }
 
 

@@ -38,7 +38,7 @@ def best_tags(
     scores: tf.Tensor, transitions: tf.Tensor, mask: tf.Tensor, labels: Sequence[str]
 ) -> tf.Tensor:
     """The Viterbi path, `[B, T]`, in which `I-X` only ever follows `B-X` or `I-X`."""
-    may_begin, may_follow = _iob2_rules(labels)
+    may_begin, may_follow = iob2_rules(labels)
     stay = tf.zeros_like(scores[:, 0], tf.int32) + tf.range(len(labels))
 
     def add_token(best: tuple[tf.Tensor, tf.Tensor], token: tuple[tf.Tensor, ...]) -> tuple:
@@ -60,7 +60,7 @@ def best_tags(
     return tf.transpose(tf.concat([earlier[1:], last[None]], axis=0))
 
 
-def _iob2_rules(labels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def iob2_rules(labels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Log-scores of beginning with each tag, `[K]`, and of each pair of tags, `[K, K]`."""
     known = set(labels)
     inside = np.array([tag.startswith("I-") and f"B-{tag[2:]}" in known for tag in labels])
