@@ -1,8 +1,13 @@
-"""16 clients of the bundled model, half over REST, with bad requests and a version swap."""
+"""16 clients of the bundled model, half over REST, with a version swap.
+
+Beside them come bad requests, large bodies and stalled uploads.
+"""
 
 import collections
 import functools
+import http.client
 import itertools
+import threading
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -18,10 +23,11 @@ from benchmarks import inputs
 from benchmarks.harness import print_table
 from benchmarks.serving import served
 
-CLIENTS, MAX_TOKENS = 16, 64
+CLIENTS, MAX_TOKENS, STALLED_UPLOADS = 16, 64, 144
+PREDICT, MIB = "/v1/models/elmo:predict", 2**20
 Sentences = list[list[str]]
-# Past the limits on rows and on positions, and past the export's length.
-BAD_REQUESTS = [["a"]] * 513, [["a"] * 40_000], [["a"] * (MAX_TOKENS + 1)]
+# Past the limit on rows times the longest row, and past the export's length.
+BAD_REQUESTS = [["a"] * 40_000], [["a"] * (MAX_TOKENS + 1)]
 
 
 class Refused(Exception):
@@ -38,10 +44,12 @@ def run(flags: Namespace) -> None:
     expected, memory = elmo_tf.load(first).embed(sentences, "mix"), {}
 
     with served(base) as (address, url, pid):
+        server, done = psutil.Process(pid), threading.Event()
+        memory[0] = server.memory_info().rss // MIB
 
         def work(client_number: int) -> list[tuple[str, str]]:
             senders = {
-                "gRPC": functools.partial(_over_grpc, elmo_serving.Client(address, batch_size=513)),
+                "gRPC": functools.partial(_over_grpc, elmo_serving.Client(address)),
                 "REST": functools.partial(_over_rest, requests.Session(), url),
             }
             outcomes = []
@@ -50,21 +58,60 @@ def run(flags: Namespace) -> None:
                     second.rename(base / "2")
                 if number >= 0.75 * total:  # A short run could end before the swap does.
                     _wait_for_version_2(url)
-                if (number + 1) % (total // 10) == 0:
-                    memory[number + 1] = psutil.Process(pid).memory_info().rss >> 20
+                if number and number % (total // 10) == 0:
+                    memory[number] = server.memory_info().rss // MIB
                 port, index = list(senders)[number // 50 % 2], number % len(sentences)
                 if number % 50 == 7:
-                    outcome = _send_bad(senders[port], BAD_REQUESTS[number % 3])
+                    outcome = _send_bad(senders[port], BAD_REQUESTS[number // 100 % 2])
                 else:
                     outcome = _send_good(senders[port], sentences[index], expected[index])
                 outcomes.append((port, outcome))
             return outcomes
 
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            counts = collections.Counter(itertools.chain(*pool.map(work, range(CLIENTS))))
+        with ThreadPoolExecutor(CLIENTS + 3) as pool:
+            nuisances = [pool.submit(one, url, done) for one in (_stall, _send_large, _send_large)]
+            try:
+                counts = collections.Counter(itertools.chain(*pool.map(work, range(CLIENTS))))
+            finally:
+                done.set()
+        counts.update(("REST", outcome) for one in nuisances for outcome in one.result())
+        memory[total] = server.memory_info().rss // MIB
     rows = [(*outcome, count) for outcome, count in sorted(counts.items())]
     print_table("Soak: outcomes", ["Port", "Outcome", "Requests"], rows)
-    print_table("Soak: the server's memory", ["After requests", "MiB"], sorted(memory.items()))
+    rows = [(after, mib, f"{mib / memory[0]:.2f}x") for after, mib in sorted(memory.items())]
+    print_table("Soak: the server's memory", ["After requests", "MiB", "Against the start"], rows)
+
+
+def _stall(url: str, done: threading.Event) -> list[str]:
+    """Uploads that stop after a byte, or one in twelve after 15 MiB, until they are refused."""
+    outcomes: list[str] = []
+    while not done.is_set():
+        callers = [http.client.HTTPConnection(url.split("/")[-1]) for _ in range(STALLED_UPLOADS)]
+        for number, caller in enumerate(callers):
+            body = b" " * (1 if number % 12 else 15 * MIB)
+            caller.request("POST", PREDICT, body, {"Content-Length": str(16 * MIB)})
+        for caller in callers:
+            outcomes.append(f"stalled, refused with {caller.getresponse().status}")
+            caller.close()
+    return outcomes
+
+
+def _send_large(url: str, done: threading.Event) -> list[str]:
+    bodies = {
+        "15 MiB of text": b'{"inputs": ["%s"]}' % (b"a " * (15 * MIB // 2)),
+        "15 MiB of rows": b'{"inputs": [%s""]}' % (b'"ab",' * (3 * MIB)),
+        "100 MiB": b" " * (100 * MIB),
+    }
+    outcomes: list[str] = []
+    while not done.wait(5):
+        chunked = {"400 MiB in chunks": itertools.repeat(b" " * MIB, 400)}
+        for name, body in (bodies | chunked).items():
+            try:
+                status = requests.post(url + PREDICT, body, timeout=300).status_code
+                outcomes.append(f"{name}, refused with {status}")
+            except requests.ConnectionError:
+                outcomes.append(f"{name}, NO REPLY")
+    return outcomes
 
 
 @functools.cache
@@ -88,14 +135,11 @@ def _over_grpc(client: elmo_serving.Client, sentences: Sentences) -> np.ndarray:
 def _over_rest(session: requests.Session, url: str, sentences: Sentences) -> np.ndarray:
     rows = [{"tokens": tokens, "sequence_len": len(tokens)} for tokens in sentences]
     body = {"signature_name": "tokens", "instances": rows}
-    reply = session.post(f"{url}/v1/models/elmo:predict", json=body, timeout=300)
+    reply = session.post(url + PREDICT, json=body, timeout=300)
     if reply.status_code == 400:
         raise Refused(reply.json()["error"])
     reply.raise_for_status()
-    row = reply.json()["predictions"][0]
-    if row["truncated"]:
-        raise Refused("truncated")
-    return np.array(row["elmo"])
+    return np.array(reply.json()["predictions"][0]["elmo"])
 
 
 def _send_good(send: Callable, tokens: list[str], expected: np.ndarray) -> str:

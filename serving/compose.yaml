@@ -1,10 +1,10 @@
-# For `elmo-tf export exports/elmo --model original --max-tokens 1169`.
+# For `elmo-tf export exports/elmo --model original`.
 services:
   elmo:
-    build: . # The image has the flags, --grpc_max_threads among them.
+    build: . # The image has the flags.
     image: elmo-serving
     restart: unless-stopped
-    mem_limit: 18g # docs/serving.md has the arithmetic, and smaller sizes.
+    mem_limit: 7g # docs/serving.md has the arithmetic.
     # The server has no authentication, so its ports open on this machine only.
     ports:
       - "127.0.0.1:8500:8500" # gRPC

@@ -1,4 +1,4 @@
-# For `elmo-tf export exports/elmo --model original --max-tokens 1169`.
+# For `elmo-tf export exports/elmo --model original`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,10 +11,10 @@ spec:
     metadata:
       labels: {app: elmo}
     spec:
+      terminationGracePeriodSeconds: 140
       containers:
         - name: tf-serving
-          # Built from the Dockerfile here, and pushed to your registry. It has the flags,
-          # --grpc_max_threads among them, and `args` would replace them all.
+          # Build it from the Dockerfile here, and push it. `args` would replace all its flags.
           image: elmo-serving
           ports:
             - {name: grpc, containerPort: 8500}
@@ -23,9 +23,11 @@ spec:
           readinessProbe:
             httpGet: {path: /v1/models/elmo/metadata, port: rest}
             periodSeconds: 5
+          # SIGTERM drops requests in flight, so it comes only after the REST time-out of 120 s.
+          lifecycle: {preStop: {exec: {command: [sleep, "130"]}}}
           resources:
             requests: {cpu: "2", memory: 4Gi}
-            limits: {memory: 18Gi} # docs/serving.md has the arithmetic, and smaller sizes.
+            limits: {memory: 7Gi} # docs/serving.md has the arithmetic.
           volumeMounts:
             - {name: exports, mountPath: /models/elmo, readOnly: true}
       volumes:

@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -33,6 +35,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_serving import export, tf_serving
+    from elmo_tf.loaders.export_manifests import nothing_to_serve
 
     if flags.rest_port and flags.rest_port == flags.port:
         raise InputError(f"gRPC has port {flags.port}. Give --rest-port another, such as 8501.")
@@ -45,9 +48,16 @@ def run(flags: Flags) -> None:
                 "TF-Serving cannot listen on one address alone, and has no authentication. Pass "
                 "--host 0.0.0.0 to open it to the whole network, or leave out --engine."
             )
-        binary = tf_serving.find_binary()
+        if not (binary := shutil.which("tensorflow_model_server")):
+            raise InputError(
+                "tensorflow_model_server is not on the PATH. Install TF-Serving, use its Docker "
+                "image, or leave out --engine."
+            )
     with tempfile.TemporaryDirectory() as scratch:
         base = flags.base_dir or export(None, scratch).parent
+        # TF-Serving would wait for one for ever.
+        if not any(path.name.isdecimal() for path in base.glob("*")):
+            raise nothing_to_serve(base)
         if binary:
             arguments = tf_serving.arguments(base, flags.model_name, flags.port, flags.rest_port)
             _run_tf_serving([binary, *arguments])
@@ -56,10 +66,6 @@ def run(flags: Flags) -> None:
 
 
 def _run_builtin(base: Path, flags: Flags) -> None:
-    from elmo_serving.exports.manifests import nothing_to_serve
-
-    if not any(path.name.isdecimal() for path in base.glob("*")):
-        raise nothing_to_serve(base)
     from elmo_serving.server import Server
 
     log = logging.getLogger("elmo_serving")
@@ -77,9 +83,10 @@ def _run_builtin(base: Path, flags: Flags) -> None:
 
 
 def _run_tf_serving(command: list[str]) -> None:
-
     print("TF-Serving listens on all interfaces, with no authentication.", file=sys.stderr)
-    with subprocess.Popen(command) as process:
+    # The level that keeps our own TensorFlow quiet would hide this server's errors.
+    environment = {key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
+    with subprocess.Popen(command, env=environment) as process:
         try:
             if process.wait():
                 raise ElmoError(f"tensorflow_model_server exited with status {process.returncode}.")

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 import elmo_serving
 import elmo_tf
-from elmo_serving.server import Server, batcher
+from elmo_serving.server import Server, service
+from elmo_serving.server.servable import Servable
 from tests.support import STANDARD
 
 
@@ -26,19 +27,25 @@ def server(export):
     running.stop()
 
 
+@pytest.fixture(autouse=True)
+def cold_servers(monkeypatch):
+    """A test's own server readies only the signatures that it calls, as each takes a second."""
+    monkeypatch.setattr(Servable, "_warm_up", lambda *_: None)
+
+
 @pytest.fixture
 def gate(monkeypatch):
-    """Holds batches back until it is set, and lists them. A row of `boom` fails its batch."""
-    event, run = threading.Event(), batcher._run
-    event.batches = []
+    """Holds requests back until it is set, and lists them. A row of `boom` makes the graph fail."""
+    event, run = threading.Event(), service._run
+    event.calls = []
 
-    def held(batch):
-        event.batches.append(batch)
+    def held(call):
+        event.calls.append(call)
         event.wait(60)
-        if any(b"boom" in call.inputs.get("text", ()) for call in batch):
+        if b"boom" in call.inputs.get("text", ()):
             raise tf.errors.InternalError(None, None, "boom")
-        return run(batch)
+        return run(call)
 
-    monkeypatch.setattr(batcher, "_run", held)
+    monkeypatch.setattr(service, "_run", held)
     yield event
     event.set()

@@ -143,7 +143,7 @@ def tokens(**inputs):
         (PREDICT, {"instances": ["Yes", {"text": "Yes"}]}, 400),
         (PREDICT, {"instances": [{"text": "Yes", "more": "Yes"}]}, 400),
         (PREDICT, {"instances": [{"b64": "!!"}]}, 400),
-        (PREDICT, {"instances": ["a"] * 513}, 400),
+        (PREDICT, {"instances": ["a"] * 40_000}, 400),
         (PREDICT, {"inputs": {"txt": ["Yes"]}}, 400),
         (PREDICT, tokens(tokens=[["a"], ["a", "b"]], sequence_len=[1, 2]), 400),
         (PREDICT, tokens(tokens=[["a"]], sequence_len=[1.5]), 400),

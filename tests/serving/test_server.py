@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tarfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -25,7 +26,7 @@ import elmo_serving
 import elmo_tf
 from elmo_serving import Client, ServerError
 from elmo_serving.client import token_requests
-from elmo_serving.server import Server, batcher
+from elmo_serving.server import Server, service
 from tests.serving.waiting import wait_until
 from tests.support import COMMAND, DATA, STANDARD, assert_close, read_arrays, recorded
 
@@ -64,27 +65,18 @@ def test_the_client_splits_jobs_and_asks_for_little(client, standard, gate, monk
     monkeypatch.setattr(token_requests, "BYTES_PER_REQUEST", 50_000)
     sentences = ["a"] * 1100 + ["b " * 100] * 200 + ["c" * 30_000] * 3
     assert_close(client.embed(sentences, "top"), standard.embed(sentences, "top"))
-    calls = [call for batch in gate.batches for call in batch if call.signature == "tokens"]
-    assert max(call.rows for call in calls) == 128
+    calls = gate.calls
+    assert max(len(call.inputs["tokens"]) for call in calls) == 128
     assert max(sum(map(len, call.inputs["tokens"].flat)) for call in calls) <= 50_000
     assert {tuple(call.outputs) for call in calls} == {
         ("lstm_outputs2", "sequence_len", "truncated")
     }
 
 
-def test_a_bulk_job_is_one_batch_and_only_its_average_travels(
-    client, server, standard, gate, monkeypatch
-):
+def test_only_the_average_travels(client, standard, gate):
     gate.set()
-    with monkeypatch.context() as patient:  # However busy the machine, the parts come in time.
-        patient.setattr(batcher, "GATHER_SHARE", 10**6)
-        patient.setattr(batcher, "MAX_GATHER_SECONDS", 60)
-        send(server, text=["a"]).result()
-        wait_until(lambda: not server._batcher._running)
-    sentences = [f"{number} " * (1 + number % 9) for number in range(512)]
-    assert_close(client.embed(sentences), standard.embed(sentences))
-    assert [[call.rows for call in batch] for batch in gate.batches[1:]] == [[128] * 4]
-    assert gate.batches[1][0].outputs == ["average", "sequence_len", "truncated"]
+    assert_close(client.embed(["a b"]), standard.embed(["a b"]))
+    assert [call.outputs for call in gate.calls] == [["average", "sequence_len", "truncated"]]
 
 
 def test_the_clients_errors(client, server, gate):
@@ -112,16 +104,8 @@ def test_the_client_asks_for_metadata_once_and_sends_no_empty_axis(
         client.embed(sentences)
         client.embed_pooled(sentences)
     assert len(asked) == 1
-    shapes = [call.inputs["tokens"].shape for batch in gate.batches for call in batch]
+    shapes = [call.inputs["tokens"].shape for call in gate.calls]
     assert shapes == [(1, 2), (1, 2), (1, 1), (1, 1)]  # Nor a probe for the tokenizer.
-
-
-def test_text_is_tokenised_once(server, monkeypatch):
-    servable = server.versions.current
-    monkeypatch.setattr(servable, "signatures", dict(servable.signatures) | {"default": None})
-    reply = send(server, "default", text=["a " * 101, "b\u00a0c"]).result()
-    assert tf.make_ndarray(reply.outputs["sequence_len"]).tolist() == [100, 2]
-    assert tf.make_ndarray(reply.outputs["truncated"]).tolist() == [True, False]
 
 
 def test_one_client_follows_versions_of_every_kind(standard, tmp_path):
@@ -141,6 +125,9 @@ def test_one_client_follows_versions_of_every_kind(standard, tmp_path):
         (tmp_path / "released").rename(tmp_path / "base" / "2")
         wait_until(lambda: server.versions.current.version == 2)
         assert_close(client.embed(iter(text)), standard.embed(list(map(str.split, text))))
+        # Nor has it limits of its own.
+        for rows, limit in [(["a"] * 513, "512"), (["a " * 100] * 400, "32,768")]:
+            assert f"limit is {limit}." in send(server, text=rows).exception().details()
     finally:
         server.stop()
 
@@ -155,20 +142,20 @@ def test_embed_through_a_server(cli, server, standard, tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ({"text": strings([10**12], b"a")}, "limit is 512"),
+        ({"text": strings([10**12], b"a")}, "limit is 32,768"),
         ({"text": strings([500], b"a" * 10**6)}, "stands for over"),
         ({"text": ["a " * 100] * 400}, "limit is 32,768"),
-        ({"text": ["a " * 2**20]}, "over 1,048,576 bytes"),
+        ({"text": ["a " * 2**20]}, "limit is 1,048,576"),
         ({"text": strings([1], b"a", b"b")}, "do not fit"),
         ({"text": [["a"]]}, "rank 1"),
         ({"tokens": strings([1, 10**12], b"a"), "sequence_len": [1]}, "limit is 32,768"),
-        ({"tokens": [["a"]], "sequence_len": [1, 1]}, "sequence_len has 2"),
+        ({"tokens": [["a"]], "sequence_len": [1, 1]}, "'sequence_len': 2"),
     ],
     ids=range(8),
 )
 def test_a_request_past_a_limit_is_refused_before_it_runs(server, gate, inputs, message):
     failure = send(server, "tokens" * ("tokens" in inputs), **inputs).exception()
-    assert (failure.code(), gate.batches) == (Code.INVALID_ARGUMENT, [])
+    assert (failure.code(), gate.calls) == (Code.INVALID_ARGUMENT, [])
     assert message in failure.details()
 
 
@@ -176,25 +163,26 @@ def test_too_many_bytes(server):
     assert send(server, text=["a" * 2**24]).exception().code() == Code.RESOURCE_EXHAUSTED
 
 
-def test_requests_merge_and_a_bad_one_fails_alone(server, gate):
-    first = send(server, text=["first"])
-    wait_until(lambda: gate.batches)
-    replies = [send(server, text=text) for text in (["a b c"], ["boom"], strings([0]), ["d"])]
-    rows = [send(server, "tokens", tokens=[t], sequence_len=[3]) for t in (["a"], ["a", "b", "c"])]
-    wait_until(lambda: len(server._batcher._waiting) == 6)
+def test_large_requests_take_turns_and_one_given_up_does_not_run(server, gate, monkeypatch):
+    monkeypatch.setattr(server._service, "_free_positions", 5)
+    running = [send(server, text=[text]) for text in ("boom", "a")]
+    wait_until(lambda: len(gate.calls) == 2)
+    given_up = send(server, text=["b"])
+    wait_until(server._service._turn.locked)
+    given_up.cancel()
+    large = send(server, text=["a b c"])
+    wait_until(lambda: server._service._places._value == service.MAX_REQUESTS - 4)
+    time.sleep(0.2)  # For the cancellation to arrive.
+    assert len(gate.calls) == 2
     gate.set()
-    assert (first.code(), replies.pop(1).code()) == (Code.OK, Code.INTERNAL)
-    shapes = [tf.make_ndarray(reply.result().outputs["elmo"]).shape for reply in replies]
-    assert shapes == [(1, 3, 16), (0, 0, 16), (1, 1, 16)]
-    for name, expected in [("sequence_len", [1, 3]), ("truncated", [True, False])]:
-        assert [tf.make_ndarray(row.result().outputs[name])[0] for row in rows] == expected
-    assert {4, 2} < {len(batch) for batch in gate.batches}
+    assert [reply.code() for reply in (*running, large)] == [Code.INTERNAL, Code.OK, Code.OK]
+    assert [call.inputs["text"][0] for call in gate.calls[2:]] == [b"a b c"]
 
 
 def test_a_full_queue_is_unavailable_and_the_client_retries(server, client, gate, monkeypatch):
-    monkeypatch.setattr(batcher, "MAX_WAITING_REQUESTS", 1)
+    monkeypatch.setattr(server._service, "_places", threading.Semaphore(1))
     first = send(server, text=["a"])
-    wait_until(lambda: gate.batches)
+    wait_until(lambda: gate.calls)
     assert send(server, text=["b"]).code() == Code.UNAVAILABLE
     threading.Timer(0.3, gate.set).start()
     assert client.embed(["c"])[0].shape == (1, 16)
@@ -229,9 +217,9 @@ def test_versions_change_under_load_and_stopping_drains(export, standard, tmp_pa
     assert [caller.exception() for caller in callers] == [None, None]
 
     gate.clear()
-    gate.batches.clear()
+    gate.calls.clear()
     last = send(server, text=["a"])
-    wait_until(lambda: gate.batches)
+    wait_until(lambda: gate.calls)
     threading.Timer(0.3, gate.set).start()
     server.stop()
     assert last.code() == Code.OK
@@ -278,10 +266,18 @@ def test_the_other_engine_gets_our_settings(cli, export, tmp_path, monkeypatch):
     assert "all interfaces" in cli("serve", export.parent, *other).err
     flags = dict(line.split("=") for line in (tmp_path / "arguments").read_text().splitlines())
     assert (flags["--model_base_path"], flags["--port"]) == (str(export.parent), "8500")
-    assert os.path.isfile(flags["--batching_parameters_file"])
+    assert os.path.isfile(flags["--monitoring_config_file"])
+    assert not [flag for flag in flags if "batching" in flag]
     assert (flags["--grpc_max_threads"], "--rest_api_port" in flags) == ("256", False)
     cli("serve", export.parent, *other, "--rest-port", 8501)
     assert "--rest_api_port=8501" in (tmp_path / "arguments").read_text().splitlines()
+
+    assert "holds no version" in cli.fails("serve", tmp_path / "mistyped", *other)
+    assert "folder above" in cli.fails("serve", export, *other)
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+    fake.write_text(f'#!/bin/sh\necho "$TF_CPP_MIN_LOG_LEVEL" > {tmp_path}/level\nexit 255\n')
+    assert "status 255" in cli("serve", export.parent, *other, status=1).err
+    assert ((tmp_path / "level").read_text(), flags["--max_num_load_retries"]) == ("\n", "0")
 
 
 def test_health_and_reflection(server):

@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from elmo_serving.server.batcher import Batcher
 from elmo_serving.server.grpc_api import GrpcServer
 from elmo_serving.server.rest_api import RestServer
 from elmo_serving.server.service import Service
@@ -12,7 +11,6 @@ from elmo_serving.server.versions import Versions
 from elmo_tf.errors import InputError
 
 POLL_SECONDS = 1.0
-DRAIN_SECONDS = 120.0
 
 
 class Server:
@@ -27,8 +25,7 @@ class Server:
         rest_port: int | None = None,
     ) -> None:
         self.versions = Versions(base)
-        self._batcher = Batcher()
-        self._service = Service(model_name, self.versions, self._batcher)
+        self._service = Service(model_name, self.versions)
         self._listeners: list[GrpcServer | RestServer] = []
         self._stopping = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="versions", daemon=True)
@@ -40,7 +37,7 @@ class Server:
     def _listen(self, kind: type[GrpcServer | RestServer], host: str, port: int) -> str:
         try:
             self._listeners.append(kind(self._service, host, port))
-        except OSError:
+        except (OSError, RuntimeError):
             self.stop()
             raise InputError(
                 f"Cannot listen on {host}:{port}: the port is taken, or the host is not local."
@@ -55,6 +52,5 @@ class Server:
         """Takes no new requests, and answers those that it has."""
         self._stopping.set()
         with ThreadPoolExecutor() as pool:  # Both ports close at once, and drain side by side.
-            list(pool.map(lambda listener: listener.stop(DRAIN_SECONDS), self._listeners))
-        self._batcher.close()
+            list(pool.map(lambda listener: listener.stop(), self._listeners))
         self._watcher.join()

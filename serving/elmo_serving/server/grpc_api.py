@@ -1,11 +1,13 @@
 """TF-Serving's gRPC API, with the standard health and reflection services beside it."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
+import numpy as np
 import tensorflow as tf
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -18,9 +20,10 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
-from elmo_serving.limits import MAX_REPLY_BYTES, MAX_REQUEST_BYTES, THREADS_PER_PORT
-from elmo_serving.server.service import Service
-from elmo_serving.server.validation import Refusal
+from elmo_serving.limits import MAX_REPLY_BYTES, MAX_REQUEST_BYTES
+from elmo_serving.server.servable import Call, Code, Refusal, Servable
+from elmo_serving.server.service import DRAIN_SECONDS, MAX_REQUESTS, Service
+from elmo_tf.spec.arrays import Arrays
 
 _SERVICES = (  # Reflection knows only the descriptors that have been imported.
     prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"].full_name,
@@ -29,16 +32,12 @@ _SERVICES = (  # Reflection knows only the descriptors that have been imported.
 
 
 class GrpcServer:
-    """Takes its port when it is made, and raises `OSError` if it cannot."""
+    """Takes its port when it is made, and raises `RuntimeError` if it cannot."""
 
     def __init__(self, service: Service, host: str, port: int) -> None:
-        self._server = server = grpc.server(
-            ThreadPoolExecutor(THREADS_PER_PORT),
-            options=[
-                ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
-                ("grpc.so_reuseport", 0),
-            ],
-        )
+        options = [("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)]
+        pool = ThreadPoolExecutor(MAX_REQUESTS + 16)  # So that a full queue is refused at once.
+        self._server = server = grpc.server(pool, options=options)
         servicer, self._health = _Servicer(service), health.HealthServicer()
         prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(servicer, server)
         model_service_pb2_grpc.add_ModelServiceServicer_to_server(servicer, server)
@@ -47,15 +46,12 @@ class GrpcServer:
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
         names = *_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
-        try:
-            self.port = server.add_insecure_port(f"{host}:{port}")
-        except RuntimeError as error:
-            raise OSError(str(error)) from None
+        self.port = server.add_insecure_port(f"{host}:{port}")
         server.start()
 
-    def stop(self, drain_seconds: float) -> None:
+    def stop(self) -> None:
         self._health.enter_graceful_shutdown()
-        self._server.stop(drain_seconds).wait()
+        self._server.stop(DRAIN_SECONDS).wait()
 
 
 @contextlib.contextmanager
@@ -75,19 +71,10 @@ class _Servicer(
 
     def Predict(self, request: Any, context: grpc.ServicerContext) -> Any:
         with _refusals_as_status(context), self._service.predicting("GRPC"):
-            call = self._service.submit(request, self._service.servable(request.model_spec))
-            if not context.add_callback(call.result.cancel):
-                call.result.cancel()
-            outputs = call.result.result()
-            if sum(array.nbytes for array in outputs.values()) > MAX_REPLY_BYTES:
-                raise Refusal(
-                    "The reply is too large for gRPC. Ask for fewer outputs with output_filter.",
-                    grpc.StatusCode.RESOURCE_EXHAUSTED,
-                )
-            reply = predict_pb2.PredictResponse(model_spec=self._service.spec_of(call.servable))
+            call = _read_request(request, self._service.servable(request.model_spec))
+            reply = self._service.answer(call, _reply, context.is_active)
+            reply.model_spec.CopyFrom(self._service.spec_of(call.servable))
             reply.model_spec.signature_name = call.signature
-            for name, array in outputs.items():
-                reply.outputs[name].CopyFrom(tf.make_tensor_proto(array))
             return reply
 
     def GetModelMetadata(self, request: Any, context: grpc.ServicerContext) -> Any:
@@ -102,3 +89,43 @@ class _Servicer(
     def GetModelStatus(self, request: Any, context: grpc.ServicerContext) -> Any:
         with _refusals_as_status(context):
             return self._service.status(request.model_spec)
+
+
+def _read_request(request: Any, servable: Servable) -> Call:
+    name, signature = servable.signature(request.model_spec.signature_name)
+    takes, gives = sorted(signature.inputs), sorted(signature.outputs)
+    if sorted(request.inputs) != takes:
+        raise Refusal(f"{name} takes {takes}, not {sorted(request.inputs)!r:.200}.")
+    outputs = list(request.output_filter or gives)
+    if len(set(outputs) & set(gives)) != len(outputs):
+        raise Refusal(f"output_filter takes each of {gives} once, not {outputs!r:.200}.")
+    inputs = {n: _array(n, request.inputs[n], signature.inputs[n], servable) for n in takes}
+    return Call(servable, name, inputs, outputs)
+
+
+def _array(name: str, proto: Any, expected: Any, servable: Servable) -> np.ndarray:
+    shape, dtype = [dim.size for dim in proto.tensor_shape.dim], tf.as_dtype(expected.dtype)
+    if proto.dtype != expected.dtype:
+        raise Refusal(f"{name} must be a tensor of type {dtype.name}.")
+    servable.check_shape(name, shape, expected)
+    # A tensor with too few values repeats its last, so a small message can stand for a large one.
+    repeats = math.prod(shape) - len(proto.string_val)
+    each = len(proto.string_val[-1]) if proto.string_val else dtype.size
+    if repeats * each > MAX_REQUEST_BYTES:
+        raise Refusal(f"{name} stands for over {MAX_REQUEST_BYTES:,} bytes. Split the request.")
+    try:
+        if repeats < 0 or len(proto.int_val) > math.prod(shape):
+            raise ValueError
+        return tf.io.parse_tensor(proto.SerializeToString(), dtype).numpy()
+    except (ValueError, tf.errors.InvalidArgumentError):
+        raise Refusal(f"The values of {name} do not fit its shape {shape}.") from None
+
+
+def _reply(outputs: Arrays) -> Any:
+    if sum(array.nbytes for array in outputs.values()) > MAX_REPLY_BYTES:
+        message = "The reply is too large for gRPC. Ask for fewer outputs with output_filter."
+        raise Refusal(message, Code.RESOURCE_EXHAUSTED)
+    reply = predict_pb2.PredictResponse()
+    for name, array in outputs.items():
+        reply.outputs[name].CopyFrom(tf.make_tensor_proto(array))
+    return reply

@@ -1,23 +1,29 @@
-"""TF-Serving's REST API: its paths, its HTTP statuses and its error bodies."""
+"""TF-Serving's REST API: its paths, its HTTP statuses and its error bodies.
 
+Bodies travel on one event loop, so a slow caller holds no thread.
+"""
+
+import asyncio
+import contextlib
 import re
+import socket
 import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import cheroot.wsgi
-import grpc
-import orjson
 import prometheus_client
+from aiohttp import http, web
 from google.protobuf import json_format
 from tensorflow_serving.apis import model_pb2
-from werkzeug import Request, Response
-from werkzeug.exceptions import HTTPException
 
-from elmo_serving.limits import MAX_REQUEST_BYTES, THREADS_PER_PORT
+from elmo_serving.limits import MAX_REQUEST_BYTES
 from elmo_serving.server import rest_json
-from elmo_serving.server.service import Service
-from elmo_serving.server.validation import Refusal
+from elmo_serving.server.servable import Code, Refusal
+from elmo_serving.server.service import DRAIN_SECONDS, MAX_REQUESTS, Service
 
+MAX_BYTES_UNDER_WAY = 4 * MAX_REQUEST_BYTES
+STALL_SECONDS = 20
 METRICS_PATH = "/monitoring/prometheus/metrics"  # As in monitoring.config.
 _MODEL_PATH = re.compile(
     r"(?i)/v1/models(?:/(?P<name>[^/:]+))?"
@@ -25,14 +31,15 @@ _MODEL_PATH = re.compile(
     r"(?P<verb>:predict|/metadata|)"
 )
 _HTTP_STATUS = {
-    grpc.StatusCode.INVALID_ARGUMENT: 400,
-    grpc.StatusCode.FAILED_PRECONDITION: 400,
-    grpc.StatusCode.OUT_OF_RANGE: 400,
-    grpc.StatusCode.NOT_FOUND: 404,
+    Code.INVALID_ARGUMENT: 400,
+    Code.FAILED_PRECONDITION: 400,
+    Code.OUT_OF_RANGE: 400,
+    Code.NOT_FOUND: 404,
+    Code.DEADLINE_EXCEEDED: 408,
     # Here it always means too large. TF-Serving's 429 would invite the caller to try again.
-    grpc.StatusCode.RESOURCE_EXHAUSTED: 413,
-    grpc.StatusCode.UNIMPLEMENTED: 501,
-    grpc.StatusCode.UNAVAILABLE: 503,
+    Code.RESOURCE_EXHAUSTED: 413,
+    Code.UNIMPLEMENTED: 501,
+    Code.UNAVAILABLE: 503,
 }
 
 
@@ -40,81 +47,107 @@ class RestServer:
     """Takes its port when it is made, and raises `OSError` if it cannot."""
 
     def __init__(self, service: Service, host: str, port: int) -> None:
-        self._service = service
-        self._server = cheroot.wsgi.Server(
-            (host.strip("[]"), port),
-            Request.application(self._answer),
-            numthreads=THREADS_PER_PORT,
-            request_queue_size=1024,  # Connections that arrive at once.
-            timeout=60,
-        )
-        self._server.keep_alive_conn_limit = 512
-        self._server.max_request_header_size = 2**16
-        self._server.prepare()
-        self.port = self._server.bind_addr[1]
-        self._thread = threading.Thread(target=self._server.serve, name="rest", daemon=True)
+        self._service, self._pool = service, ThreadPoolExecutor(MAX_REQUESTS)
+        self._bytes_under_way = 0
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host.strip("[]"), port), family=family)
+        self.port = listener.getsockname()[1]
+        self._stopping: Future[None] = Future()
+        serving = self._serve(listener)
+        self._thread = threading.Thread(target=asyncio.run, args=[serving], daemon=True)
         self._thread.start()
 
-    def stop(self, drain_seconds: float) -> None:
-        self._server.shutdown_timeout = drain_seconds
-        self._server.stop()
+    def stop(self) -> None:
+        self._stopping.set_result(None)
         self._thread.join()
 
-    def _answer(self, request: Request) -> Response:
+    async def _serve(self, listener: socket.socket) -> None:
+        application = web.Application()
+        application.router.add_route("*", "/{path:(?s:.*)}", self._answer)
+        runner = web.AppRunner(
+            application, auto_decompress=False, keepalive_timeout=60, shutdown_timeout=DRAIN_SECONDS
+        )
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=1024).start()
+        await asyncio.wrap_future(self._stopping)
+        await runner.cleanup()
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
         if request.path == METRICS_PATH:
             page = prometheus_client.generate_latest(self._service.metrics)
-            return Response(page, content_type="text/plain; version=0.0.4; charset=utf-8")
+            return web.Response(text=page.decode())
         try:
-            status, body = 200, self._route(request, _body(request))
+            status, text = 200, await self._route(request)
         except Refusal as refusal:
-            status, body = _HTTP_STATUS.get(refusal.code, 500), {"error": str(refusal)}
-        text = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
-        return Response(text, status, content_type="application/json")
+            status = _HTTP_STATUS.get(refusal.code, 500)
+            text = rest_json.written({"error": str(refusal)})
+        reply = web.StreamResponse(status=status)
+        reply.content_type, reply.content_length = "application/json", len(text)
+        try:
+            await reply.prepare(request)
+            for start in range(0, len(text), 2**18):
+                await asyncio.wait_for(reply.write(text[start : start + 2**18]), STALL_SECONDS)
+        except (TimeoutError, ConnectionError):  # A caller that does not read would keep it all.
+            if request.transport:
+                request.transport.abort()
+        return reply
 
-    def _route(self, request: Request, body: bytes) -> dict[str, Any]:
+    async def _route(self, request: web.Request) -> bytes:
         path = _MODEL_PATH.fullmatch(request.path)
         match path and (request.method, path["verb"].lower()):
             case "POST", ":predict":
-                return self._predict(_model_spec(path), body)
+                return await self._predict(_model_spec(path), request)
             case "GET", "":
-                return _as_json(self._service.status(_model_spec(path)))
+                return rest_json.written(_as_json(self._service.status(_model_spec(path))))
             case "GET", "/metadata":
-                spec, signatures = self._service.metadata(_model_spec(path))
-                return {
-                    "model_spec": _as_json(model_pb2.ModelSpec(**spec)),
-                    "metadata": {"signature_def": _as_json(signatures)},
-                }
+                spec, signatures = map(_as_json, self._service.metadata(_model_spec(path)))
+                metadata = {"signature_def": signatures}
+                return rest_json.written({"model_spec": spec, "metadata": metadata})
         is_api = request.path.lower().startswith("/v1/")
         raise Refusal(
             f"There is no {request.method:.10} {request.path!r:.200}. POST to "
             "/v1/models/NAME:predict, or GET /v1/models/NAME or /v1/models/NAME/metadata.",
-            grpc.StatusCode.INVALID_ARGUMENT if is_api else grpc.StatusCode.NOT_FOUND,
+            Code.INVALID_ARGUMENT if is_api else Code.NOT_FOUND,
         )
 
-    def _predict(self, model_spec: Any, body: bytes) -> dict[str, Any]:
-        with self._service.predicting("REST"):
-            servable = self._service.servable(model_spec)
-            request, in_rows = rest_json.read_request(body, servable)
-            outputs = self._service.submit(request, servable).result.result()
-            return rest_json.reply(outputs, in_rows)
+    async def _predict(self, model_spec: Any, request: web.Request) -> bytes:
+        async with self._body(request) as body:
+            with self._service.predicting("REST"):
+                # Here, and so one at a time: parsed, a body can be 25 times as large.
+                call, write = rest_json.read_request(body, self._service.servable(model_spec))
+                job = self._service.answer, call, write, lambda: bool(request.transport)
+                return await asyncio.wrap_future(self._pool.submit(*job))
+
+    @contextlib.asynccontextmanager
+    async def _body(self, request: web.Request) -> AsyncIterator[bytearray]:
+        """Reads it, and counts it as under way until it is answered."""
+        body = bytearray()
+        try:
+            while max(len(body), request.content_length or 0) <= MAX_REQUEST_BYTES:
+                # None may outgrow the room that is left, so large ones cannot shut out small ones.
+                if len(body) > MAX_BYTES_UNDER_WAY - self._bytes_under_way:
+                    message = "Too many large requests are under way. Try again later."
+                    raise Refusal(message, Code.UNAVAILABLE)
+                if not (piece := await _next_piece(request)):
+                    yield body
+                    return
+                body += piece
+                self._bytes_under_way += len(piece)
+            message = f"The body is too large: the limit is {MAX_REQUEST_BYTES:,} bytes. Split it."
+            raise Refusal(message, Code.RESOURCE_EXHAUSTED)
+        finally:
+            self._bytes_under_way -= len(body)
+            body.clear()  # A refusal's traceback may outlive the request.
 
 
-def _body(request: Request) -> bytes:
-    pieces, size = [], 0
+async def _next_piece(request: web.Request) -> bytes:
     try:
-        # To its end even past the limit: a caller that is cut off cannot read why.
-        while piece := request.stream.read(2**20):
-            size += len(piece)
-            if size <= MAX_REQUEST_BYTES:
-                pieces.append(piece)
-    except (HTTPException, ValueError):
+        return await asyncio.wait_for(request.content.readany(), STALL_SECONDS)
+    except TimeoutError:
+        message = f"The request's body stalled for {STALL_SECONDS} seconds."
+        raise Refusal(message, Code.DEADLINE_EXCEEDED) from None
+    except (ConnectionError, http.HttpProcessingError, web.RequestPayloadError):
         raise Refusal("The request's body broke off.") from None
-    if size > MAX_REQUEST_BYTES:
-        raise Refusal(
-            f"The request has {size:,} bytes, and the limit is {MAX_REQUEST_BYTES:,}. Split it.",
-            grpc.StatusCode.RESOURCE_EXHAUSTED,
-        )
-    return b"".join(pieces)
 
 
 def _model_spec(path: Any) -> Any:
