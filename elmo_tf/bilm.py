@@ -176,7 +176,7 @@ class BiLM(Layer):
     def dtype_of_input(self, shape: tuple[int | None, ...]) -> str:
         return "int32" if len(shape) == 3 else "string"
 
-    def compute_output_shape(self, input_shape: Any) -> list[tuple[int | None, ...]]:
+    def compute_output_shape(self, input_shape: Any) -> list[tuple[Any, ...]]:
         shape = input_shape["tokens"] if isinstance(input_shape, Mapping) else input_shape
         return [(*shape[:2], self.dim)] * self.num_layers
 

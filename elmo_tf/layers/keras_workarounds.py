@@ -86,7 +86,7 @@ def let_subclasses_export_on_strings(reads_text: Callable[[keras.Model, Any], bo
         input_signature: Any = None,
         **kwargs: Any,
     ) -> None:
-        shape = (self.get_build_config() or {}).get("input_shape")
+        shape: Any = (self.get_build_config() or {}).get("input_shape")
         is_single = isinstance(shape, list | tuple) and not any(map(keras.tree.is_nested, shape))
         is_subclass = not isinstance(self, keras.Sequential | keras.Function)
         if input_signature is None and is_subclass and is_single and reads_text(self, shape):
