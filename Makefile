@@ -2,6 +2,9 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 # Without bytecode, each of the tests' processes takes seconds longer to import TensorFlow.
 unexport PYTHONDONTWRITEBYTECODE
+# TensorFlow builds and optimises graphs faster with jemalloc, which is used if it is installed.
+PYTEST := LD_PRELOAD=$(firstword $(wildcard /usr/lib/*/libjemalloc.so.2)) OPENBLAS_NUM_THREADS=1 \
+	PYTHONPATH="$(CURDIR)/tests/startup" $(BIN)/pytest --numprocesses 2
 
 .PHONY: demo test test-fast test-gpu lint wheel peers
 
@@ -10,12 +13,12 @@ demo: $(BIN)/elmo-tf
 	@$(BIN)/python examples/senses.py build/bank.hdf5
 
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) --dist worksteal
 
 # Skips each test that builds a biLM, a graph or a process of its own. It leaves out the
 # manual, the few marked as slow, and those that read data from outside the repository.
 test-fast: .venv/dev-installed
-	ELMO_TF_REFERENCE=/none/none $(BIN)/pytest --numprocesses 2 --dist loadfile -rfE \
+	ELMO_TF_REFERENCE=/none/none $(PYTEST) --dist loadfile -rfE \
 		--fast -m "not slow" --ignore tests/test_docs.py
 
 test-gpu: .venv/dev-installed
@@ -39,11 +42,14 @@ peers:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.peers/bilm --channel conda-forge python=3.7 pip
 	.peers/bilm/bin/pip install --quiet bilm==0.1.post5 tensorflow==1.15.5 'protobuf<3.21'
 
-$(BIN)/elmo-tf: pyproject.toml requirements.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/elmo-tf: pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev-installed: $(BIN)/elmo-tf
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/dev-installed: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	@touch $@

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import signal
@@ -15,7 +16,15 @@ from elmo_tf.scoring import total_score
 from elmo_tf.spec.architecture import Architecture
 from elmo_training.plan import Job, make_plan
 from elmo_training.recipe import NAMED_CONFIGS, Recipe, overridden, read_config
-from tests.support import COMMAND, STANDARD, TRAINED, assert_close, needs_reference, read_arrays
+from tests.support import (
+    COMMAND,
+    STANDARD,
+    TRAINED,
+    assert_close,
+    needs_reference,
+    read_arrays,
+    read_json,
+)
 from tests.training import cluster
 
 
@@ -88,7 +97,10 @@ def test_killed_and_stopped_runs_end_as_an_unbroken_one(cli, job, unbroken, tmp_
 
 @pytest.mark.skipif(not cluster.is_available(), reason="needs a network namespace")
 def test_two_workers_that_lose_one_end_as_two_devices_do(job, tmp_path):
-    job = [*job, "--max-steps", "40"]
+    options = read_json(job[3])  # Five processes trace a step, in time that grows with its arrays.
+    options["char_cnn"] |= {"filters": [[2, 12]], "n_highway": 0}
+    (tmp_path / "options.json").write_text(json.dumps(options))
+    job = [*job[:3], tmp_path / "options.json", "--max-steps", "40"]
     subprocess.run([*COMMAND, *job, "--output", tmp_path / "devices", "--devices", "2"], check=True)
     command = [*COMMAND, *job, "--output", tmp_path / "workers", "--checkpoint-seconds", "0"]
     (status, errors), _ = cluster.run_workers(command, tmp_path / "workers" / "checkpoint.h5")
