@@ -11,8 +11,9 @@ import tensorflow as tf
 from elmo_tf.errors import ModelError
 from elmo_tf.layers.base import layers_within
 
-# A model that changes its text before Elmo splits it is likely to find other tokens in the second.
-SAMPLES = ["It rose"], ["It rose", "Lee's bank, (I hear) rose!"]
+# Every tokenizer finds two tokens in the first. A model that changes its text before Elmo splits it
+# is likely to find other tokens in the second.
+SAMPLES = ["a b"], ["a b", "Lee's bank, (I hear) rose!"]
 
 
 class PlainModel:

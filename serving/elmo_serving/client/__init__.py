@@ -196,7 +196,7 @@ def _checked_bilm(model: ServedModel) -> ServedModel:
     return model
 
 
-def _record(model: ServedModel, text: str | None, tokens: list[str], row: Arrays) -> dict[str, Any]:
+def _record(model: ServedModel, text: str | None, tokens: list[str], row: Any) -> dict[str, Any]:
     if model.task == "tagging":
         tags = [tag.decode() for tag in row.get("tags", [])[: len(tokens)]]
         return tagged_record(text, tokens, tags, row.get("span_probabilities"))

@@ -18,11 +18,7 @@ from elmo_tf.layers.base import layers_within
 
 class BiLMRuns:
     def __init__(self, model: keras.Model, limit: RowLimit) -> None:
-        parts = layers_within(model)
-        self._bilms = [part for part in parts if isinstance(part, BiLM)]
-        # That layer has TensorFlow rewrite a call for one row into a call for all.
-        wrappers = [part for part in parts if isinstance(part, keras.layers.TimeDistributed)]
-        self._wrapped = [part for wrapper in wrappers for part in layers_within(wrapper)]
+        self._bilms: list[Any] = [part for part in layers_within(model) if isinstance(part, BiLM)]
         self._limit = limit
         self._calls: dict[str, Any] = {}
         self._graph: tf.Graph | None = None
@@ -58,7 +54,7 @@ class BiLMRuns:
         width = self._limit._replace(truncate=False).width(lengths)  # Inputs are cut already.
         # A user's own part may fail, or see its neighbours, and so may ids that are out of range.
         is_stock = type(bilm) is BiLM and kernels.knows(bilm.token_encoder, *bilm.stacks)
-        is_plain_call = graph is self._graph and bilm not in self._wrapped and not state
+        is_plain_call = graph is self._graph and not state
         if not (is_stock and is_plain_call and sentences.dtype == tf.string):
             with tf.control_dependencies([width]):
                 return run(sentences, *state)
