@@ -18,6 +18,11 @@ from elmo_tf.text.wrapping import layout_of
 Offsets = tuple[int, ...]  # A sentence's start and end in its document, or () for a whole record.
 
 _LINES_TO_JUDGE_WRAPPING = 2000
+RECORDS_TO_JUDGE, _CHARACTERS_TO_JUDGE = 200, 2000
+
+
+class KeptCell(str):
+    """A cell that is copied from the input into the results."""
 
 
 class Passage(NamedTuple):
@@ -54,7 +59,7 @@ def read_passages(
     for (place, tokens), ((_, key, (whole, *cells)), span) in zip(sentences, spans, strict=True):
         if is_short_enough(tokens, place, source):
             record = Record(key, place.number, span.text, tokens)
-            yield Passage(record, (span.start, span.end), whole, cells, place)
+            yield Passage(record, (span.start, span.end), whole, list(map(KeptCell, cells)), place)
 
 
 def read_sentences(source: Source, language: str) -> Iterator[tuple[Record, Offsets]]:
@@ -98,6 +103,15 @@ def documents_of(source: Source) -> Texts:
             if (text := "\n".join(paragraph)).strip():
                 yield *first, text
             paragraph.clear()
+
+
+def are_documents(texts: list[str], language: str) -> bool:
+    """Whether most of the text is in records of several lines, or of three sentences or more."""
+
+    def is_document(text: str) -> bool:
+        return "\n" in text or len(split_sentences(text[:_CHARACTERS_TO_JUDGE], language)) >= 3
+
+    return 2 * sum(len(text) for text in texts if is_document(text.strip())) > sum(map(len, texts))
 
 
 def _sentences_in(

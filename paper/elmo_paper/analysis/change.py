@@ -92,9 +92,8 @@ def compare(
     listed = None if words is None and word is None else [*(words or []), *filter(None, [word])]
     find: Finder = _every_token if listed is None else WordFinder(listed, encoder.tokenizer).find
     counts = [count_words(corpus, find) for corpus in corpora]
-    if word:
-        _words_to_test([word], counts, min_count, 1)  # It fails now, if that word is too rare.
-    tested = _words_to_test(listed, counts, min_count, max_words)
+    tested = _words_to_test([word], counts, min_count, 1) if word else []  # Never left out.
+    tested = list(dict.fromkeys(tested + _words_to_test(listed, counts, min_count, max_words)))
 
     with contextlib.ExitStack() as stack:
         samples = []

@@ -1,11 +1,12 @@
 """A corpus as its users keep it: files or folders, of sentences or of whole documents."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from elmo_tf.errors import InputError
 from elmo_tf.files.lines import FilePath
-from elmo_tf.readers.documents import read_sentences
+from elmo_tf.readers.documents import RECORDS_TO_JUDGE, are_documents, documents_of, read_passages
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.records import Record
 from elmo_tf.readers.source import Source
@@ -13,7 +14,7 @@ from elmo_tf.readers.text_files import TextFiles
 
 
 class Corpus(TextFiles):
-    """With a `language`, each record is a document in it, and is split into sentences."""
+    """Files of documents or wrapped lines are split into sentences. With a `language`, all are."""
 
     def __init__(
         self,
@@ -26,14 +27,18 @@ class Corpus(TextFiles):
         self.name, self._language = ", ".join(map(str, named)), language
 
     def records(self) -> Iterator[tuple[FilePath, Record]]:
-        if self._language is None:
-            return super().records()
-        return (
-            (path, record)
-            for path in self.paths
-            for record, _ in read_sentences(Source(path, self.options), self._language)
-            if record.tokens
-        )
+        for path in self.paths:
+            for passage in read_passages(Source(path, self.options), self._language_of(path)):
+                if passage.record.tokens:
+                    yield path, passage.record
+
+    def _language_of(self, path: FilePath) -> str | None:
+        """`None` if each record is a sentence."""
+        if self._language:
+            return self._language
+        head = itertools.islice(documents_of(Source(path, self.options)), RECORDS_TO_JUDGE)
+        texts = [text for _, _, text in head if isinstance(text, str)]
+        return "en" if are_documents(texts, "en") else None
 
 
 def _files_in(path: FilePath) -> Sequence[FilePath]:

@@ -2,6 +2,7 @@ import itertools
 import json
 import random
 import tempfile
+import textwrap
 
 import numpy as np
 import pytest
@@ -101,15 +102,24 @@ def test_folders_of_raw_documents_and_phrases(model, tmp_path, monkeypatch):
         text = " ".join(f"On day {n} 🙂 “Central Bank” {verb}." for n in range(10))
         (tmp_path / name / "1990" / "news.jsonl").write_text(json.dumps({"text": text}))
     folders, asked = (tmp_path / "a", tmp_path / "b"), {"model": model, "words": ["central bank"]}
-    with pytest.raises(InputError, match=r"\(1 and 1\).*--split-sentences"):
-        compare(*folders, **asked)
-    (found,) = compare(*folders, language="en", **asked)["words"]
+    (found,) = compare(*folders, **asked)["words"]
+    assert compare(*folders, language="en", **asked)["words"] == [found]
     use = found["examples"]["b"][0]
     assert use["text"][use["start"] - 3 :] == "🙂 “Central Bank” didn’t."
     assert use["text"][use["start"] : use["end"]] == "Central Bank"
     monkeypatch.setattr(change, "EXAMPLE_TOKENS", 1)
-    (found,) = compare(*folders, min_count=1, **asked)["words"]
+    (found,) = compare(*folders, **asked)["words"]
     assert found["examples"]["a"][0]["text"].split()[1:-1] == ["Central", "Bank"]
+
+
+def test_wrapped_lines_are_no_change(model, tmp_path):
+    sentences = [
+        f"On day {n} the bank by the river opened{' very' * (n % 4)} late." for n in range(12)
+    ]
+    (a := tmp_path / "a.txt").write_text("\n".join(sentences))
+    (b := tmp_path / "b.txt").write_text(textwrap.fill(" ".join(sentences), 40))
+    words = compare(a, b, model=model)["words"]
+    assert len(words) == 8 and {row["p_value"] for row in words} == {1}
 
 
 def test_words_that_are_left_out_are_named(model, corpora):
@@ -117,6 +127,9 @@ def test_words_that_are_left_out_are_named(model, corpora):
         assert len(compare(*corpora, model=model, words=["rare", "bank", "river"])["words"]) == 1
     with pytest.warns(ElmoWarning, match="Only the 2 most frequent of 31"):
         assert len(compare(*corpora, model=model, max_words=2)["words"]) == 2
+    with pytest.warns(ElmoWarning, match="Only the 1 most frequent of 31"):
+        found = compare(*corpora, model=model, words=FILLERS, word="bank", max_words=1)["words"]
+    assert found[0]["word"] == "bank"
 
 
 def test_a_corpus_that_shrinks_between_the_passes(model, corpora):
