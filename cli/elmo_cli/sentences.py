@@ -71,13 +71,14 @@ def passages_of(flags: Flags, tokenizer: str, shard: tuple[int, int] = (0, 1)) -
     from elmo_tf.readers.tables.columns import Column
 
     named = [("--keep-columns", name) for name in flags.keep_columns]
-    if vars(flags).get("start_column"):
+    if has_spans := bool(vars(flags).get("start_column")):
         named += [("--start-column", flags.start_column), ("--end-column", flags.end_column)]
     columns = [Column((name,), flag, name, "kept") for flag, name in named]
     options = read_options(flags, tokenizer)
     check_options_apply(options, [flags.input], has_parts=bool(columns))
     language = flags.language if flags.split_sentences else None
-    return read_passages(Source(flags.input, options), language, shard, columns)
+    source = Source(flags.input, options, keep_returns=has_spans)
+    return read_passages(source, language, shard, columns)
 
 
 def with_progress(items: Iterable[Item], flags: Flags) -> Iterable[Item]:

@@ -38,17 +38,20 @@ def read_lines(
     opened: IO[bytes] | None = None,
     keep_damaged: bool = False,
     name: str | None = None,
+    keep_returns: bool = False,
 ) -> Iterator[tuple[int, str]]:
     """Yields `(number from 1, line)` of a plain or compressed file, or of stdin for `-`.
 
     With a file that is already `opened`, such as one in an archive, `path` only names it. With
     `keep_damaged`, a line that is not text is passed on, for `check_undamaged` to refuse later.
+    With `keep_returns`, a line keeps the carriage return that it ends in.
     """
     name, number = name or display_name(path), 0
     limit = max_characters or MAX_LINE_CHARACTERS
     try:
         with opened or xopen(path, "rb", threads=0) as binary:
-            file = io.TextIOWrapper(binary, codecs.lookup(encoding).name, "surrogateescape")
+            codec, newline = codecs.lookup(encoding).name, "" if keep_returns else None
+            file = io.TextIOWrapper(binary, codec, "surrogateescape", newline)
             mark = codecs.BOM_UTF8.decode(file.encoding, "replace")
             misread_mark = () if file.encoding.startswith("utf") else mark
             for number in itertools.count(1):

@@ -22,6 +22,7 @@ from elmo_tf.files.streams import chunks
 from elmo_tf.outputs.checks import first_line
 from elmo_tf.outputs.formats import FORMATS
 from elmo_tf.outputs.model_mark import DIGEST, NAME, ModelMark
+from elmo_tf.readers.documents import KeptCell
 
 Row = Sequence[Any]
 # Each column's name, with `str`, `int` or `float`, or with the shape of its float32 arrays.
@@ -33,6 +34,7 @@ VARIES = -1
 ROWS_PER_GROUP, NUMBERS_PER_GROUP = 8192, 2**21
 # Apostrophes before a formula are matched too, so that taking one off always undoes the escape.
 _FORMULA = re.compile(r"'*(\s*[-+=@]|[\t\r])")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 @contextlib.contextmanager
@@ -62,6 +64,8 @@ def spreadsheet_writer(
     def cell(value: Any) -> Any:
         if isinstance(value, float):
             return format(value, float_format)
+        if isinstance(value, KeptCell) and _NEGATIVE_NUMBER.fullmatch(value):
+            return value  # Such as a contrast of -0.5, which must still be read as a number.
         return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
     return lambda row: writer.writerow(map(cell, row))

@@ -58,6 +58,7 @@ class Source:
         may_be_json: bool = False,
         reject: Reject = stop_reading,
         name: str | None = None,
+        keep_returns: bool = False,
     ) -> None:
         self.path, self.options, self.reject = path, options, reject
         self.name = name = name or display_name(path)
@@ -70,6 +71,7 @@ class Source:
             max_characters=limit,
             keep_damaged=self.survives_bad_records,
             name=name,
+            keep_returns=keep_returns,
         )
         self.lines: Iterator[Line] = (Line(Place(name, number), text) for number, text in numbered)
         self._rejected_ahead: list[int] = []

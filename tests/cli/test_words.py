@@ -147,6 +147,24 @@ def test_each_records_own_span(run, elmo):
         assert_close(np.stack(uses.vector), elmo.embed_spans(spans, "concat"))
 
 
+def test_a_span_is_not_moved_by_windows_line_breaks(run):
+    command = "embed in.{} out.parquet --start-column a --end-column b".format
+    for text in "One\r\nto\r\nbe a bank", "One\nto\nbe a bank":
+        table = pd.DataFrame({"a": text.index("be"), "b": text.index(" a"), "text": [text]})
+        table.to_csv("in.csv", index=False, lineterminator="\r\n")
+        table.to_json("in.jsonl", orient="records", lines=True)
+        if "\r" in text:
+            assert "line 2: the text has a Windows line break" in run.fails(command("csv"))
+        run(command("jsonl" if "\r" in text else "csv"))
+        assert list(pd.read_parquet("out.parquet").word) == ["be"]
+
+
+def test_kept_numbers_stay_numbers_and_formulas_stay_text(run):
+    pd.DataFrame({"item": ["-0.5", "-1+A1"], "text": "a"}).to_csv("in.csv", index=False)
+    run("score in.csv out.csv --keep-columns item")
+    assert list(READERS["csv"]("out.csv")["item"]) == ["-0.5", "'-1+A1"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -224,7 +242,7 @@ def test_outputs_record_their_model(run, cli, elmo, scoring_model, standard):
 def test_a_models_name_tells_nothing_of_its_owner():
     handles = None, "/home/bo/news/", "https://bo:secret@host/elmo/3?token=secret"
     names = [model_mark(handle, None)["elmo_model"] for handle in handles]
-    assert names == [presets.BUNDLED_NAME, "news", "elmo/3"]
+    assert names == [presets.DEFAULT, "news", "elmo/3"]
 
 
 @pytest.mark.parametrize(

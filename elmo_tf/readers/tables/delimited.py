@@ -112,7 +112,7 @@ def _split_quoted(
         while line := again.popleft() if again else next(lines, None):
             taken.append(line)
             ends_inside_quotes = (len(taken) > 1) != (line.text.count('"') % 2 == 1)
-            yield (line.text if ends_inside_quotes else line.text.rstrip(" ")) + "\n"
+            yield (line.text if ends_inside_quotes else line.text.rstrip(" \r")) + "\n"
 
     while True:
         try:
@@ -139,7 +139,7 @@ def _with_spaces(cells: list[str], lines: list[Line], separator: str) -> list[st
     if not text.startswith(" ") and f"{separator} " not in text:
         return cells
     with contextlib.suppress(csv.Error):
-        spaced = next(csv.reader([text.rstrip(" ")], delimiter=separator))
+        spaced = next(csv.reader([text.rstrip(" \r")], delimiter=separator))
         if len(spaced) == len(cells):
             return [s if s.lstrip(" ") == c else c for s, c in zip(spaced, cells, strict=True)]
     return cells

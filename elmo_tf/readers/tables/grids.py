@@ -79,7 +79,7 @@ def _worksheet(source: Source, columns: Sequence[Column], count: int) -> list[Ro
 def _separator(source: Source, columns: Sequence[Column], count: int) -> tuple[str, int, _Fit]:
     """The separator under which the first row fits best, with that row's line and its fit."""
     head, separators = source.head(count), [*SEPARATORS]
-    if head and (declared := re.fullmatch(r'(?i)"?sep=([^"])"?[\t;,| ]*', head[0].text)):
+    if head and (declared := re.fullmatch(r'(?i)"?sep=([^"])"?[\t;,| \r]*', head[0].text)):
         head, separators = head[1:], [declared[1]]  # A line that Excel reads, and does not show.
         source.lines = itertools.dropwhile(lambda line: not line.text.strip(), source.lines)
         next(source.lines)

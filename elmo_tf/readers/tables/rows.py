@@ -201,6 +201,7 @@ def _grid_values(source: Source, columns: Sequence[Column]) -> Iterator[Values]:
     for place, cells in rows:
         try:
             source.check_undamaged(cells, place)
+            _refuse_returns(place, cells[positions[0] or 0 :][:1])
             if len(cells) != len(first):
                 _check_width(Row(place, cells), first)
         except InputError as error:
@@ -229,6 +230,16 @@ def _refuse_printed_lists(rows: list[Row], position: int) -> None:
         raise InputError(
             f"{rows[0].place}: the texts are printed lists, such as {cells[0][:40]!r}. Save the "
             "table as JSON lines or Parquet, which keep lists."
+        )
+
+
+def _refuse_returns(place: Place, texts: list[str]) -> None:
+    """A source keeps them only where the file's own offsets point into the text."""
+    if place.unit == "line" and any("\r\n" in text for text in texts):
+        raise InputError(
+            f"{place}: the text has a Windows line break, which some programs count as one "
+            "character and some as two. Save the table as JSON lines or Parquet from the program "
+            "that counted the offsets."
         )
 
 
