@@ -35,7 +35,7 @@ def add_flags(parser: Parser) -> None:
 
 def run(flags: Flags) -> None:
     from elmo_serving import export, tf_serving
-    from elmo_tf.loaders.export_manifests import nothing_to_serve
+    from elmo_serving.exports.manifests import nothing_to_serve
 
     if flags.rest_port and flags.rest_port == flags.port:
         raise InputError(f"gRPC has port {flags.port}. Give --rest-port another, such as 8501.")

@@ -6,13 +6,13 @@ from typing import Any
 import tensorflow as tf
 
 from elmo_serving.exports.checks import RowLimit, traced
+from elmo_serving.exports.manifests import TaskManifest
 from elmo_serving.exports.merging import merged
 from elmo_serving.exports.names import task_outputs
 from elmo_serving.exports.publishing import new_version, write_warmup
 from elmo_serving.exports.signatures import TEXT, Root, Signatures, as_utf8, warmup_requests
 from elmo_tasks.models.task_model import Outputs, TaskModel
 from elmo_tasks.models.words import Text
-from elmo_tf.loaders.export_manifests import TaskManifest
 from elmo_tf.text.tokenizers import Tokenizer
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from elmo_tf.errors import refuse_unused
 from elmo_tf.files.streams import peek
-from elmo_tf.readers.documents import documents_of
+from elmo_tf.readers.documents import RECORDS_TO_JUDGE, are_documents, documents_of
 from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import ReadOptions
 from elmo_tf.readers.source import Place, Source, tokenize
@@ -16,8 +16,6 @@ from elmo_tf.readers.text_files import TextFiles
 from elmo_tf.text.sentences import split_sentences
 from elmo_tf.text.tokenizers import Tokenizer
 from elmo_training.recipe import Recipe, refuse_overrides
-
-_RECORDS_TO_JUDGE, _CHARACTERS_TO_JUDGE = 200, 2000
 
 
 class CorpusFiles:
@@ -37,9 +35,9 @@ class CorpusFiles:
                 yield from filter(None, tokenize(sentences, self._options))
 
     def _sentences_in(self, source: Source) -> Iterator[tuple[Place, str | list[str]]]:
-        head, records = peek(documents_of(source), _RECORDS_TO_JUDGE)
+        head, records = peek(documents_of(source), RECORDS_TO_JUDGE)
         texts = [text for _, _, text in head if isinstance(text, str)]
-        split = self._split or _are_documents(texts, self._language)
+        split = self._split or are_documents(texts, self._language)
         for place, _, text in records:
             if not isinstance(text, str):
                 refuse_unused({"--split-sentences": self._split}, f"on the tokens of {source.name}")
@@ -55,15 +53,6 @@ class CorpusFiles:
         if of_files is None or self._split is False:
             return of_files
         return f"{of_files} split={self._split} language={self._language}"
-
-
-def _are_documents(texts: list[str], language: str) -> bool:
-    """Whether most of the text is in records of several lines, or of three sentences or more."""
-
-    def is_document(text: str) -> bool:
-        return "\n" in text or len(split_sentences(text[:_CHARACTERS_TO_JUDGE], language)) >= 3
-
-    return 2 * sum(len(text) for text in texts if is_document(text.strip())) > sum(map(len, texts))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ from elmo_tf.errors import ElmoWarning, InputError
 from elmo_tf.files.atomic import replacing
 from elmo_tf.loaders.formats import refuse_other_options
 from elmo_tf.loaders.handles import open_model
-from elmo_tf.loaders.word_vectors import WordVectors, read_word_vectors
+from elmo_tf.loaders.word_vectors import read_word_vectors
 from elmo_tf.readers.formats import format_of
 from elmo_tf.spec.architecture import Architecture, StackOptions, validated
 from elmo_tf.spec.arrays import SOFTMAX, Arrays
@@ -93,7 +93,9 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
     if vocabulary:
         check_same_settings({"vocabulary": _vocabulary_summary(vocabulary)}, saved, job.output)
     # Before the corpus, whose counting can take hours: a wrong file should fail first.
-    table = _word_vectors(job) if job.vectors and not saved else None
+    table = None
+    if job.vectors and not saved:
+        table = read_word_vectors(job.vectors, encoding=job.vectors_encoding)
     with checkpoints.suggesting_text_format(job, saved):
         dev = _dev_sentences(job, tokenizer)
         files = job.text_of(job.files, tokenizer)
@@ -122,8 +124,8 @@ def make_plan(job: Job, devices: int | Callable[[], int], is_chief: bool = True)
             warnings.warn(f"The run's {name} changes from {then} to {now}.", ElmoWarning, 2)
     else:
         base = parent.model if parent else None
-        size = architecture.stack.projection_dim
-        targets = table and WordTargets.of(table, corpus.word_counts(), size, str(job.vectors))
+        size, source = architecture.stack.projection_dim, str(job.vectors)
+        targets = WordTargets.of(table, corpus.word_counts(), size, source) if table else None
         weights = initial_weights(base, architecture, vocabulary, corpus, recipe, targets)
         progress = parent.adagrad_state_for(vocabulary) if parent else {}
         new_softmax = base is not None and not base.has(SOFTMAX)
@@ -238,10 +240,6 @@ def _parent(job: Job, saved: Checkpoint | None) -> Parent | None:
     model = open_model(job.output)
     recipe = read_config(job.config) if job.config else saved.settings["parent_recipe"]
     return Parent(model, recipe_for(model, recipe), {})
-
-
-def _word_vectors(job: Job) -> WordVectors:
-    return read_word_vectors(str(job.vectors), encoding=job.vectors_encoding)
 
 
 def _vocabulary_summary(vocabulary: Vocabulary) -> str:

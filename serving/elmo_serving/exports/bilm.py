@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from elmo_serving.exports.checks import RowLimit, traced
+from elmo_serving.exports.manifests import raw_tokenizer
 from elmo_serving.exports.merging import merged
 from elmo_serving.exports.names import AVERAGE, layer_output
 from elmo_serving.exports.publishing import write_warmup
@@ -13,7 +14,6 @@ from elmo_serving.exports.signatures import TEXT, Outputs, Root, Signatures, war
 from elmo_tf.bilm import BiLM
 from elmo_tf.layers import ScalarMix
 from elmo_tf.loaders.export import ENCODER_DATA, TABLE_WORDS, BiLMManifest, StoredArray
-from elmo_tf.loaders.export_manifests import raw_tokenizer
 from elmo_tf.loaders.keras_weights import Slot, build_bilm, named_variables
 from elmo_tf.spec.arrays import MIX
 from elmo_tf.spec.options import options_for

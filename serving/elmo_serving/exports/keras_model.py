@@ -13,12 +13,17 @@ import tensorflow as tf
 from elmo_serving.exports import names
 from elmo_serving.exports.checks import RowLimit, as_declared, traced
 from elmo_serving.exports.keras_bilms import BiLMRuns
+from elmo_serving.exports.manifests import KerasManifest
+from elmo_serving.exports.plain_model import (
+    SAMPLES,
+    PlainModel,
+    is_sentences,
+    sample,
+    without_cudnn,
+)
 from elmo_serving.exports.publishing import new_version, write_warmup
 from elmo_serving.exports.signatures import Outputs, as_utf8, check_rows_are_independent
 from elmo_tf.errors import ModelError
-from elmo_tf.integrations import keras_models
-from elmo_tf.integrations.keras_models import SAMPLES, PlainModel, is_sentences, sample
-from elmo_tf.loaders.export_manifests import KerasManifest
 from elmo_tf.loaders.keras_weights import elmo_layers
 from elmo_tf.text.graph_tokenizers import split_in_graph, split_with_offsets
 from elmo_tf.text.tokenizers import Tokenizer
@@ -47,7 +52,7 @@ def export_keras_model(model: keras.Model, base: Path, limit: RowLimit) -> Path:
         requests = [(name, inputs, []) for name in served] + [(names.DEFAULT, inputs, list(own))]
         write_warmup(requests, folder)
 
-    with keras_models.without_cudnn(model), warnings.catch_warnings(), runs:  # Saving traces too.
+    with without_cudnn(model), warnings.catch_warnings(), runs:  # Saving traces too.
         warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
         signatures = _signatures(PlainModel(model), tokenizer, limit, runs)
         return new_version(base, write)

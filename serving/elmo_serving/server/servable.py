@@ -11,11 +11,11 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from elmo_serving.exports.checks import RowLimit
 from elmo_serving.exports.earlier import checks_requests, import_ops_of
+from elmo_serving.exports.manifests import raw_tokenizer, read_facts
 from elmo_serving.exports.merging import release_queues_with
 from elmo_serving.exports.publishing import WARMUP, read_signature_defs
 from elmo_serving.limits import MAX_POSITIONS
 from elmo_tf.loaders.export import SAVED_MODEL
-from elmo_tf.loaders.export_manifests import raw_tokenizer, read_facts
 from elmo_tf.spec.arrays import Arrays
 from elmo_tf.text.graph_tokenizers import split_in_graph
 
@@ -24,7 +24,7 @@ MAX_EARLIER_ROWS = 512  # An earlier release's graph holds state for all of them
 
 
 class Refusal(Exception):
-    def __init__(self, message: str, code: Code = Code.INVALID_ARGUMENT) -> None:
+    def __init__(self, message: str, code: grpc.StatusCode = Code.INVALID_ARGUMENT) -> None:
         super().__init__(message)
         self.code = code
 

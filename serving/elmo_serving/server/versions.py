@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
+from elmo_serving.exports.manifests import nothing_to_serve
 from elmo_serving.server.servable import Servable
-from elmo_tf.loaders.export_manifests import nothing_to_serve
 
 log = logging.getLogger("elmo_serving")
 
