@@ -23,7 +23,7 @@ from benchmarks import inputs
 from benchmarks.harness import print_table
 from benchmarks.serving import served
 
-CLIENTS, MAX_TOKENS, STALLED_UPLOADS = 16, 64, 144
+CLIENTS, MAX_TOKENS, STALLED_UPLOADS, WARM_REQUESTS = 16, 64, 144, 300
 PREDICT, MIB = "/v1/models/elmo:predict", 2**20
 Sentences = list[list[str]]
 # Past the limit on rows times the longest row, and past the export's length.
@@ -45,6 +45,10 @@ def run(flags: Namespace) -> None:
 
     with served(base) as (address, url, pid):
         server, done = psutil.Process(pid), threading.Event()
+        cold = server.memory_info().rss // MIB
+        # oneDNN keeps a kernel for each shape that it has seen, up to a limit, whatever else comes.
+        with elmo_serving.Client(address) as client, ThreadPoolExecutor(CLIENTS) as pool:
+            list(pool.map(lambda tokens: client.embed([tokens], "mix"), sentences[:WARM_REQUESTS]))
         memory[0] = server.memory_info().rss // MIB
 
         def work(client_number: int) -> list[tuple[str, str]]:
@@ -75,11 +79,13 @@ def run(flags: Namespace) -> None:
             finally:
                 done.set()
         counts.update(("REST", outcome) for one in nuisances for outcome in one.result())
+        time.sleep(3)  # An idle server gives back what it has freed.
         memory[total] = server.memory_info().rss // MIB
     rows = [(*outcome, count) for outcome, count in sorted(counts.items())]
     print_table("Soak: outcomes", ["Port", "Outcome", "Requests"], rows)
-    rows = [(after, mib, f"{mib / memory[0]:.2f}x") for after, mib in sorted(memory.items())]
-    print_table("Soak: the server's memory", ["After requests", "MiB", "Against the start"], rows)
+    rows = [(n, mib, f"{mib / memory[0]:.2f}x", f"{mib / cold:.2f}x") for n, mib in memory.items()]
+    columns = ["After requests", "MiB", f"Against {WARM_REQUESTS} good ones first", "Against none"]
+    print_table("Soak: the server's memory", columns, sorted(rows))
 
 
 def _stall(url: str, done: threading.Event) -> list[str]:

@@ -113,6 +113,7 @@ def test_a_tagger(cli, tmp_path):
     assert answers[1]["tokens"].tolist() == [[b"Bo", b"loves", b"Rome", b"."]]
 
 
+@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize(("name", "shape"), [("text", ()), ("words", (None,))])
 def test_a_keras_model_that_padding_would_change(name, shape, tmp_path):
     rows = keras.Input(shape, dtype="string", name=name)

@@ -1,5 +1,7 @@
 """A stand-in for TF-Serving, for a laptop or CI."""
 
+import ctypes
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,6 +49,8 @@ class Server:
     def _watch(self) -> None:
         while not self._stopping.wait(POLL_SECONDS):
             self.versions.poll()
+            if self._service.is_idle() and platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)  # It would keep what each thread has ever freed.
 
     def stop(self) -> None:
         """Takes no new requests, and answers those that it has."""

@@ -19,6 +19,7 @@ from elmo_serving.server.versions import Versions
 from elmo_tf.spec.arrays import Arrays
 
 MAX_REQUESTS = 128  # Under way, on the two ports together.
+MAX_RUNNING_POSITIONS = 2 * MAX_POSITIONS  # Further requests wait, as outputs take much memory.
 DRAIN_SECONDS = 120
 _CODES = {code.value[0]: code for code in Code}  # TensorFlow numbers its errors alike.
 _ASSERTION = re.compile(r"(?m)assertion failed: \[(.*?)\]($| \[Op:)")
@@ -31,7 +32,7 @@ class Service:
         self._name, self._versions = name, versions
         self._places = threading.Semaphore(MAX_REQUESTS)
         self._turn, self._room = threading.Lock(), threading.Condition()
-        self._free_positions = 2 * MAX_POSITIONS  # Further requests wait: outputs take much memory.
+        self._free_positions = MAX_RUNNING_POSITIONS
         # TF-Serving's names, labels and buckets, so that one dashboard reads either server.
         self.metrics = prometheus_client.CollectorRegistry()
         self._count = prometheus_client.Gauge(  # A Counter would have `_total` added to its name.
@@ -92,6 +93,9 @@ class Service:
             with self._room:
                 self._free_positions += positions
                 self._room.notify()
+
+    def is_idle(self) -> bool:
+        return self._free_positions == MAX_RUNNING_POSITIONS
 
     def metadata(self, model_spec: Any) -> tuple[Any, Any]:
         """The spec of the version that answers, and its SignatureDefMap."""
