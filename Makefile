@@ -39,6 +39,8 @@ peers:
 	.peers/simple-elmo/bin/pip install --quiet simple-elmo==0.9.2 tensorflow-cpu==2.15.1 'setuptools<80'
 	$(PYTHON) -m venv .peers/elmoformanylangs
 	.peers/elmoformanylangs/bin/pip install --quiet elmoformanylangs==0.0.4.post2 torch==2.13.0 overrides==3.1.0
+	$(PYTHON) -m venv .peers/transformers
+	.peers/transformers/bin/pip install --quiet torch==2.13.0 transformers==5.27.1
 	micromamba create --quiet --yes --prefix $(CURDIR)/.peers/bilm --channel conda-forge python=3.7 pip
 	.peers/bilm/bin/pip install --quiet bilm==0.1.post5 tensorflow==1.15.5 'protobuf<3.21'
 

@@ -1,4 +1,4 @@
-"""Rebuilds the bundled model `compact`. The same command resumes.
+"""Rebuilds the bundled model `compact` as WORK/compact. The same command resumes its run.
 
 Usage: python training/build_compact.py DATA WORK [flags of `elmo-tf train`]
 
@@ -24,12 +24,12 @@ import tokenizers
 from huggingface_hub import hf_hub_download
 
 from elmo_tf.files.atomic import replacing
-from elmo_tf.presets import FOLDER
 from elmo_tf.text.sentences import split_sentences
 from elmo_tf.text.tokenizers import split
 
 TEACHER = "distilbert/distilgpt2"
 TOKENS_OF_A_PART = {"biomed": 400_000}  # It is half of OANC, and plos has the same subject.
+RECIPE = "--fit-steps 11000 --max-steps 4300 --batch-size 256 --dropout 0 --precision bfloat16"
 LONGEST_SENTENCE, FEWEST_USES = 80, 8
 # The news has `don 't`, and treebanks have `do n't`. The model should know both.
 SHARE_WITH_TREEBANK_NEGATION = 0.25
@@ -94,8 +94,8 @@ def main(data: Path, work: Path, flags: list[str]) -> None:
     command = sys.executable, "-m", "elmo_cli"
     train = "train", corpus, "--output", run, "--config", "compact", "--vectors", vectors
     as_lines = "--input-format", "text", "--tokenizer", "whitespace", "--no-split-sentences"
-    subprocess.run([*command, *train, *as_lines, "--precision", "bfloat16", *flags], check=True)
-    convert = "convert", run, FOLDER / "compact", "--half-softmax", "--tokenizer", "auto"
+    subprocess.run([*command, *train, *as_lines, *RECIPE.split(), *flags], check=True)
+    convert = "convert", run, work / "compact", "--half-softmax", "--tokenizer", "auto"
     subprocess.run([*command, *convert], check=True)
 
 

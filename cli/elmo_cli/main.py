@@ -16,8 +16,8 @@ from elmo_tf.errors import ElmoError
 
 # Each is a module of this package.
 COMMANDS = "embed", "pipeline", "score", "info", "convert", "train", "export", "serve"
-COMMANDS_OF_THE_PAPER = "task", "vectors", "ngram", "neighbours", "probe", "reproduce"
-COMMANDS_OF_THE_PAPER += "compare", "explore"
+ANALYSES = "vectors", "ngram", "neighbours", "probe", "compare", "explore"
+COMMANDS_OF_THE_PAPER = "task", *ANALYSES, "reproduce"
 PAPER_EXTRA = "gensim", "jinja2", "matplotlib", "nltk", "scipy", "seqscore", "sklearn"
 
 

@@ -31,8 +31,8 @@ def layer_indices(layers: Layers, count: int) -> list[int]:
     if indices and len(set(indices)) == len(chosen):
         return indices
     raise InputError(
-        f"layers must be 'average', 'all', 'concat', 'top', 'mix', an index from 0 to {count - 1}, "
-        f"or a list of different indices, not {layers!r}."
+        "layers must be 'average', 'all', 'concat', 'top', 'mix', a list of different indices or "
+        f"an index from 0 to {count - 1}, not {layers!r}."
     )
 
 
