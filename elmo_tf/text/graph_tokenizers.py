@@ -63,8 +63,12 @@ def split_with_offsets(
     sizes = kept_bytes(tokens.values)
     first = tf.gather(origins, tf.cumsum(sizes, exclusive=True))
     last = tf.gather(origins, tf.cumsum(sizes) - 1)
-    stripped = _rewritten(tokens.values, {f"{skipped}+$": ""})
-    joiners = tf.strings.length(tokens.values, unit=unit) - tf.strings.length(stripped, unit=unit)
-    joiners = tf.cast(joiners, tf.int64)
-    starts, ends = tf.gather(offsets.values, first), tf.gather(offsets.values, last + 1) + joiners
+    # A token that ends in a joiner also has those that directly follow its last kept character.
+    is_joiner = tf.strings.regex_full_match(characters.values, f"[{splitting_rules.JOINERS}]")
+    others = tf.cast(tf.where(~is_joiner)[:, 0], tf.int32)
+    past_joiners = tf.gather(others, tf.searchsorted(others, last + 1))
+    after = tf.where(
+        _rewritten(tokens.values, {f"{skipped}$": ""}) == tokens.values, last + 1, past_joiners
+    )
+    starts, ends = tf.gather(offsets.values, first), tf.gather(offsets.values, after)
     return spelled, tokens.with_values(starts), tokens.with_values(ends)

@@ -20,7 +20,7 @@ STEPS = {
     "export": [
         *PYTEST,
         "tests/serving/test_export.py::test_every_signature_through_the_cpp_loader[standard]",
-        "tests/serving/test_export.py::test_no_row_makes_the_graph_fail",
+        "tests/serving/test_merging.py::test_a_bilm_answers_each_caller_as_if_alone",
         "tests/serving/test_keras_export.py::test_a_keras_file_in_the_cpp_loader_and_on_both_ports",
     ],
     "benchmark": ["-m", "benchmarks.device"],

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import elmo_tf
@@ -93,6 +93,7 @@ def test_only_what_cannot_be_seen_is_lost(name, text):
 
 @pytest.mark.parametrize("name", tokenizers.NAMES[:1] + tokenizers.NAMES[2:])
 @given(st.lists(NORMALISED, min_size=1, max_size=3))
+@example(["0\xad\u200c", "0\u200c\xad\u200d x"])
 def test_the_graphs_byte_offsets_are_pythons_places(name, texts):
     _, starts, ends = traced(split_with_offsets, name)(tf.constant(texts))
     for text, *places in zip(texts, starts.to_list(), ends.to_list(), strict=True):
