@@ -47,6 +47,12 @@ def test_model_folder_1():
     assert_close(elmo.embed(SENTENCES, "mix"), MIXES)
 
 
+def test_a_pickled_vectorizer_keeps_the_default_model_of_its_day():
+    earlier = pickle.loads((RELEASED / "vectorizer-1-unfitted.pickle").read_bytes())
+    assert (earlier.model, earlier.layers) == ("mini", "top")
+    assert pickle.loads(pickle.dumps(type(earlier)())).model is None
+
+
 def test_pickled_results_and_layers_1():
     score, substitute, token, layer = pickle.loads((RELEASED / "objects-1.pickle").read_bytes())
     assert (score.predictions, round(score.perplexity)) == (4, 5683)

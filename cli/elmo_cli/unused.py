@@ -42,7 +42,9 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
         yield "text_column id_column", "on pairs, which have --good-column and --bad-column"
     if command in ("vectors", "ngram", "compare", "explore"):
         yield "id_column", "here, as the results have no keys"
-    if command in ("neighbours", "probe", "task", "train") and not (value("vectors") or value("model")):
+    if command in ("neighbours", "probe", "task", "train") and not (
+        value("vectors") or value("model")
+    ):
         yield "vectors_encoding", "without a file of word vectors"
 
 

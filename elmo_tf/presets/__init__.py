@@ -3,7 +3,7 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-BUNDLED = ("mini",)
+BUNDLED = "compact", "mini"
 DEFAULT = BUNDLED[0]
 FIRST_DEFAULT = "mini"  # What elmo-tf 0.1 stored without a model's name is this one's.
 

@@ -119,10 +119,10 @@ def test_where_agreement_ends(is_counting):
     """Even in float64, a tiny nudge to the first token fades on prose, but grows on a count."""
     prose = (ROOT / "LICENSE").read_text().split()
     tokens = [str(n % 97) if is_counting else prose[n] for n in range(1000)]
-    folder = presets.FOLDER / presets.DEFAULT
+    folder = presets.FOLDER / "mini"
     options = read_json(folder / "options.json")
     weights = {n: a.astype(float) for n, a in read_arrays(folder / "weights.hdf5").items()}
-    inputs = elmo_tf.load(engine="onnx").embed([tokens], 0)[0][:, :128].astype(float)
+    inputs = elmo_tf.load("mini", engine="onnx").embed([tokens], 0)[0][:, :128].astype(float)
     before = numpy_elmo.run_direction(options, weights, 0, inputs)[-1]
     inputs[0] += 1e-7
     moved = np.abs(numpy_elmo.run_direction(options, weights, 0, inputs)[-1] - before)[-97:].max()

@@ -217,6 +217,25 @@ def test_a_folder_that_merely_has_results_is_left_alone(cli, tmp_path):
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.parametrize("begun_with", [None, "mini", "compact"])
+def test_a_reproduction_keeps_its_bundled_model(begun_with, cli, tmp_path, monkeypatch):
+    (tmp_path / "data" / "tagging").mkdir(parents=True)
+    for split in "train", "dev", "test":
+        made_up.write("tagging", tmp_path / "data" / "tagging" / split, 4, 0)
+    started = []
+    monkeypatch.setattr(runner, "_run_stage", lambda one, *_: started.extend(one.experiments) or [])
+    monkeypatch.setattr(runner, "write_report", lambda *_: "")
+    command = "reproduce", tmp_path / "data", "--output", tmp_path / "out", "--only", "*.elmo.*"
+    cli(*command)
+    first = started.pop(0)
+    assert first.options["model"] == "compact"
+    stored = dataclasses.replace(first, options=first.options | {"model": begun_with}).command
+    write_result(Result(name=first.name, command=stored, seed=0, seconds=1, output={}), command[3])
+    started.clear()
+    cli(*command)
+    assert [one.options["model"] for one in started] == [begun_with or "mini"] * 2
+
+
 def test_a_users_files_in_a_reproduction_survive_it(cli, tmp_path, monkeypatch):
     data, output = tmp_path / "data", tmp_path / "out"
     (data / "tagging").mkdir(parents=True)

@@ -267,7 +267,8 @@ def test_a_folder_of_format_1_goes_on_with_the_tokenizer_that_it_began_with(unfi
     assert "`model` was" in unfinished(*command, "--model", STANDARD, status=1)
     assert "4 shards (2 from an earlier run)" in unfinished(*command)
     assert "4 shards (4 from an earlier run)" in unfinished(*command)
-    unfinished("in.txt", "out", "--pooled", "--tokenizer", "whitespace")
+    assert "`model` was" in unfinished(*command, "--model", "compact", status=1)
+    unfinished("in.txt", "out", "--pooled", "--tokenizer", "whitespace", "--model", "mini")
     assert_same_rows(rows_of("bundled"), rows_of())
     assert "was whitespace, not auto" in unfinished("in.txt", "out", "--pooled", status=1)
 

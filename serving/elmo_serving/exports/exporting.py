@@ -78,24 +78,23 @@ def export(
     if max_tokens is not None:
         check_count("max_tokens", max_tokens, MAX_SENTENCE_TOKENS)
     checked_base_dir(base)
-    whole = _keras_model(model)
-    from elmo_serving.exports.checks import RowLimit
-    from elmo_serving.exports.publishing import new_version
-
-    longest = DEFAULT_MAX_TOKENS if whole is None or truncate else MAX_POSITIONS
-    limit = RowLimit(max_tokens or longest, bool(truncate))
-    if whole is not None:
+    if (whole := _keras_model(model)) is not None:
+        from elmo_serving.exports.checks import RowLimit
         from elmo_serving.exports.keras_model import export_keras_model
 
         given = {"precision": precision != "float32", **splitting, "mix": mix != 0}
         refuse_unused(given, "on a Keras model, which is exported as it is")
-        version = export_keras_model(whole, base, limit)
+        longest = max_tokens or (DEFAULT_MAX_TOKENS if truncate else MAX_POSITIONS)
+        version = export_keras_model(whole, base, RowLimit(longest, bool(truncate)))
     else:
         stored, l2 = _stored_model(model, mix)
         stored = dataclasses.replace(stored, tokenizer=chosen or stored.tokenizer)
 
         from elmo_serving.exports.bilm import write_saved_model
+        from elmo_serving.exports.checks import RowLimit
+        from elmo_serving.exports.publishing import new_version
 
+        limit = RowLimit(max_tokens or DEFAULT_MAX_TOKENS, bool(truncate))
         version = new_version(
             base, lambda folder: write_saved_model(stored, l2, folder, precision, raw_text, limit)
         )

@@ -237,7 +237,7 @@ def test_a_given_vocabulary_overrides_the_folders(scoring_model, tmp_path):
 
 def test_wrong_handles():
     for handle, message in [
-        ("orignal", "presets mini, small"),
+        ("orignal", "presets compact, mini, small"),
         (STANDARD / "weights.hdf5", "both files"),
     ]:
         with pytest.raises(elmo_tf.ModelError, match=message):

@@ -58,7 +58,9 @@ def test_a_news_sentence_beats_its_copy_with_a_word_garbled(bundled):
 
 
 def test_a_title_scores_as_in_the_models_corpus(cli):
-    total = cli("score", DATA / "cases" / "title.txt", "--engine", "onnx").out.splitlines()[-1]
+    total = cli(
+        "score", DATA / "cases" / "title.txt", "--model", "mini", "--engine", "onnx"
+    ).out.splitlines()[-1]
     assert float(total.split("\t")[4]) == pytest.approx(238, abs=1)
 
 
