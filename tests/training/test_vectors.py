@@ -71,6 +71,16 @@ def test_a_stored_run_4_resumes_within_its_fit(cli, tmp_path):
     assert_close([actual[name] for name in expected], list(expected.values()), 1e-5)
 
 
+@pytest.mark.parametrize("variant", ["words-transformer", "char-lstm-taglm"])
+def test_other_encoders_are_fitted_too(variant, cli, job, tmp_path):
+    flags = "--config", RELEASED / f"run-2-{variant}.json", "--max-minutes", 0
+    vectors = write_vectors(tmp_path / "vectors.txt")
+    cli(*job[:2], *flags, "--vectors", vectors, "--output", tmp_path / "run")
+    arrays = read_arrays(tmp_path / "run/checkpoint.h5")
+    gradients = [array for name, array in arrays.items() if name.startswith("progress/fit/mean/")]
+    assert gradients and all(gradient.any() for gradient in gradients)
+
+
 def test_mistakes(cli, job, tmp_path):
     other_language = write_vectors(tmp_path / "de.txt", ["der", "ist", "a"])
     for flags, message in [

@@ -57,7 +57,7 @@ def _mean_over_replicas(gradients: list[Gradient]) -> list[Gradient]:
     """Sparse gradients stay sparse, with repeated rows summed, as the norm and Adagrad need."""
     context = tf.distribute.get_replica_context()
     dense = [gradient for gradient in gradients if not isinstance(gradient, tf.IndexedSlices)]
-    dense_means = iter(context.all_reduce("MEAN", dense))
+    dense_means = iter(context.all_reduce("MEAN", dense) if dense else ())  # A word table has none.
 
     def sparse_mean(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
         rows, place = tf.unique(context.all_gather(gradient.indices, axis=0))
