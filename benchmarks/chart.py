@@ -4,12 +4,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-COLOURS = "#9aa0a6", "#1a5fb4", "#3584e4", "#99c1f1"
+COLOURS = "#9aa0a6", "#1a5fb4", "#99c1f1"
 
 
 def draw(speeds: dict[str, dict[str, float]], architecture: str, path: Path) -> None:
     """`speeds` has each workload's tokens a second by contender, the peer first."""
-    figure = Figure(figsize=(9, 2), layout="constrained")
+    figure = Figure(figsize=(9, 1.8), layout="constrained")
     panels = figure.subplots(1, len(speeds), sharey=True)
     for axes, (title, rates) in zip(panels, speeds.items(), strict=True):
         values = list(rates.values())

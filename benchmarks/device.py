@@ -42,7 +42,7 @@ def main() -> None:
 def _row(mode: str, flags: argparse.Namespace, scratch: Path) -> list:
     precision, tf32 = MODES[mode]
     tf.config.experimental.enable_tensor_float_32_execution(tf32)
-    elmo = elmo_tf.load(random_model(flags.architecture, scratch), precision)
+    elmo = elmo_tf.load(random_model(flags.architecture, scratch), precision, engine="tensorflow")
     texts = [_made_up_text(flags.sentences, seed) for seed in range(1 + ROUNDS)]
     one = [word for tokens in texts[0] for word in tokens][:20]
     elmo.embed(texts[0])

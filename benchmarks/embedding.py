@@ -15,99 +15,80 @@ from elmo_tf.spec.architecture import Architecture
 from elmo_training.recipe import read_config
 
 PEER = "simple-elmo"
+DEFAULT = "No flags"
 CONTENDERS = {
-    "Embedder": {},
-    "Embedder, oneDNN off": {"onednn": False},
-    "Embedder, bfloat16": {"precision": "bfloat16"},
-    "Embedder, onnx": {"engine": "onnx"},
-    "Embedder, int8": {"engine": "onnx", "precision": "int8"},
-    "Keras layer": {"door": "layer"},
+    DEFAULT: {},
+    "int8": {"precision": "int8"},
+    "Engine tensorflow": {"engine": "tensorflow", "onednn": True},  # As the commands have it.
+    "bfloat16": {"precision": "bfloat16", "onednn": True},
+    "Keras layer, batches of 32": {"door": "layer", "batch_size": 32},
+    "Exported graph": {"door": "export"},
 }
+BULK, ONE, PROTEINS = "512 sentences", "One sentence", "8 proteins"
 
 
 def run(flags: Namespace) -> None:
+    rows = []
     for name in flags.architectures:
         with contextlib.ExitStack() as stack:
-            speeds = _compare(name, flags, stack)
-        if flags.chart and name == flags.architectures[0]:
-            from benchmarks.chart import draw
-
-            draw(speeds, name, flags.chart)
+            rows += _compare(name, flags, stack)
+    header = ["", "", BULK, ONE, PROTEINS, "Share of the limit", "Peak MiB", "Largest difference"]
+    print_table(f"Tokens a second, and against {PEER}", header, rows)
 
 
-def _compare(
-    name: str, flags: Namespace, stack: contextlib.ExitStack
-) -> dict[str, dict[str, float]]:
-    model, sentences = (
-        inputs.random_model(name, flags.scratch),
-        inputs.shuffled_sentences(flags.text),
-    )
+def _compare(name: str, flags: Namespace, stack: contextlib.ExitStack) -> list[list[object]]:
+    model = inputs.random_model(name, flags.scratch)
+    sentences = inputs.shuffled_sentences(flags.text)
     bulk, one = sentences[:512], [next(tokens for tokens in sentences if len(tokens) == 20)]
     export = elmo_serving.export(model, flags.scratch / f"{name}-export")
     python = flags.peers / PEER / "bin" / "python"
     peers = {
-        f"{PEER}, oneDNN {'on' if onednn else 'off'}": stack.enter_context(
+        f"oneDNN {'on' if onednn else 'off'}": stack.enter_context(
             Worker("peer_embedding", python, onednn, model=model)
         )
         for onednn in (False, True)
     }
-    settings = CONTENDERS | {"Exported graph": {"door": "export", "model": export}}
     own = {
         label: stack.enter_context(
-            Worker("own_embedding", **{"model": model, "onednn": True, **arguments})
+            Worker("own_embedding", model=export if "Export" in label else model, **arguments)
         )
-        for label, arguments in settings.items()
+        for label, arguments in CONTENDERS.items()
     }
-    vectors = {
-        label: np.array(w.ask("vectors", sentences=bulk[:16])) for label, w in (peers | own).items()
-    }
-    limits = {n: _matmul_limits()[settings[n].get("precision", "float32")] for n in own}
+    expected, _, *vectors = (
+        np.array(worker.ask("vectors", sentences=bulk[:16])) for worker in (peers | own).values()
+    )
 
+    cells: dict[str, list[object]] = {label: [name, label] for label in [PEER, *own]}
     speeds = {}
     for title, text, sizes, repeats in [
-        ("512 sentences", bulk, flags.peer_batch_sizes, 1),
-        ("One sentence", one, (1,), 5),
-        ("8 proteins", inputs.proteins(8, 100), (8,), 1),
+        (BULK, bulk, flags.peer_batch_sizes, 1),
+        (ONE, one, (1,), 5),
+        (PROTEINS, inputs.proteins(8, 100), (8,), 1),
     ]:
-        label, peer = _best_peer(peers, text, sizes)
-        seconds = in_turns({label: peer} | own, flags.rounds * repeats, "time", sentences=text)
-        tokens, work = (
-            sum(map(len, text)),
-            _least_work(Architecture.from_options(read_config(name)), text),
-        )
-        print_table(
-            f"{name}: {title}, {tokens:,} tokens",
-            ["", "Tokens/s", f"Against {PEER}", "Against the Embedder", "Share of matmul rate"],
-            [
-                [
-                    contender,
-                    f"{tokens / median(times):,.0f}",
-                    ratio(seconds[label], times),
-                    ratio(seconds["Embedder"], times),
-                    f"{work / median(times) / limits[contender]:.0%}" if contender in own else "",
-                ]
-                for contender, times in seconds.items()
-            ],
-        )
-        drawn = {
-            PEER: label,
-            "elmo-tf": "Embedder",
-            **{f"elmo-tf, {p}": f"Embedder, {p}" for p in ("onnx", "int8")},
-        }
-        speeds[title] = {shown: tokens / median(seconds[key]) for shown, key in drawn.items()}
+        setting, peer = _best_peer(peers, text, sizes)
+        tokens = sum(map(len, text))
+        print(f"{name}, {title}: {tokens:,} tokens. {PEER} is best with {setting}.", flush=True)
+        seconds = in_turns({PEER: peer} | own, flags.rounds * repeats, "time", sentences=text)
+        speeds[title] = {label: tokens / median(times) for label, times in seconds.items()}
+        for label, times in seconds.items():
+            against = f": {ratio(seconds[PEER], times)}" if label in own else ""
+            cells[label].append(f"{speeds[title][label]:,.0f}{against}")
 
-    _compare_warm_cache(name, own["Embedder"], [bulk, one], sentences[512:], flags.rounds)
+    work = _least_work(Architecture.from_options(read_config(name)), bulk) / sum(map(len, bulk))
+    cells[PEER] += ["", min(peer.ask("peak_mib") for peer in peers.values()), ""]
+    for (label, worker), found in zip(own.items(), vectors, strict=True):
+        limit = _matmul_limits()[CONTENDERS[label].get("precision", "float32")]
+        share, difference = work * speeds[BULK][label] / limit, np.abs(found - expected).max()
+        cells[label] += [f"{share:.0%}", worker.ask("peak_mib"), f"{difference:.0e}"]
 
-    expected = next(iter(vectors.values()))
-    print_table(
-        f"{name}: memory and accuracy",
-        ["", "Peak MiB", f"Largest difference from {PEER}"],
-        [
-            [label, worker.ask("peak_mib"), f"{np.abs(vectors[label] - expected).max():.0e}"]
-            for label, worker in (peers | own).items()
-        ],
-    )
-    return speeds
+    _compare_warm_cache(name, own[DEFAULT], [bulk, one], sentences[512:], flags.rounds)
+    if flags.chart and name == flags.architectures[0]:
+        from benchmarks.chart import draw
+
+        shown = {PEER: PEER, "elmo-tf": DEFAULT, "elmo-tf, int8": "int8"}
+        drawn = {title: {n: speeds[title][key] for n, key in shown.items()} for title in speeds}
+        draw(drawn, name, flags.chart)
+    return list(cells.values())
 
 
 @functools.cache
@@ -137,7 +118,7 @@ def _compare_warm_cache(
             for _ in range(rounds * (5 if len(text) == 1 else 1))
         ]
         rows.append([len(text), ratio(*zip(*pairs, strict=True))])
-    title = f"{name}: the Embedder, with the words of {len(other):,} other sentences cached"
+    title = f"{name}: no flags, with the words of {len(other):,} other sentences cached"
     print_table(title, ["Sentences", "Against no words cached"], rows)
 
 

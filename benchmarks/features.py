@@ -65,7 +65,7 @@ def main(data: Path, models: list[str], python: Path, only_dev: bool, rounds: in
                 scores.append(worker.ask("senses", **sense_pairs(data / "wic")))
             workers[name], rows[name] = worker, [*(f"{s:.1f}" for s in scores), *[""] * 4][:6]
             if name not in TRANSFORMERS:
-                elmo = elmo_tf.load(name, engine="onnx")
+                elmo = elmo_tf.load(name)
                 if not only_dev:
                     rows[name][3] = (
                         f"{probe_pairs(elmo, data / 'blimp/pairs.jsonl.gz')['accuracy']:.1f}"

@@ -21,7 +21,7 @@ def run(flags: Namespace) -> None:
     model, python = flags.scratch / PEER, flags.peers / PEER / "bin" / "python"
     with (
         Worker("peer_manylangs", python, model=model, words=words) as peer,
-        Worker("own_embedding", onednn=True, model=model) as own,
+        Worker("own_embedding", onednn=True, model=model, engine="tensorflow") as own,
         Worker("own_embedding", model=model, engine="onnx") as onnx,
     ):
         theirs, ours = (np.array(w.ask("vectors", sentences=bulk[:16])) for w in (peer, own))

@@ -12,28 +12,22 @@ import numpy as np
 import elmo_tasks
 import elmo_tf
 from benchmarks.harness import print_table
-from elmo_tasks.data import read_labelled
-from elmo_tasks.folder import StoredTask
-from elmo_tasks.models.batches import Predictor, cached_featurizer
 from elmo_tf.engines.choice import PRECISIONS
-from elmo_tf.readers.read_options import ReadOptions
+from elmo_tf.readers.records import read_records
 from elmo_tf.scoring import total_score
 
 
 def main(train: str, dev: str, scratch: Path) -> None:
     # The tagger learns parts of speech from float32 vectors, and is then given each precision's.
     elmo_tasks.train("tagging", train, scratch / "tagger", epochs=2, train_fraction=0.25)
-    tagger = StoredTask(scratch / "tagger").build()
-    gold = read_labelled(dev, tagger.settings, ReadOptions())
-    sentences, exact, rows = [row for one in gold for row in tagger.rows(one)], None, []
+    sentences, exact, rows = [record.tokens for record in read_records(dev)], None, []
     for precision in PRECISIONS:
         elmo = elmo_tf.load(precision=precision)
         vectors = np.concatenate(elmo.embed(sentences, "all"), axis=1)
         vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
         exact = vectors if exact is None else exact
         perplexity = total_score(elmo.score_iter(sentences, closed_vocabulary=True)).perplexity
-        featurize = cached_featurizer(elmo, precision, sentences, scratch)
-        score = tagger.score(gold, list(Predictor(tagger).predict(gold, dev, featurize)))["score"]
+        score = elmo_tasks.load(scratch / "tagger", precision=precision).evaluate(dev)["score"]
         cosine = (vectors * exact).sum(-1).min()
         rows.append([precision, f"{cosine:.4f}", f"{perplexity:.2f}", f"{score:.2f}"])
     print_table("Reduced precision", ["", "Least cosine to float32", "Perplexity", "Tagger"], rows)

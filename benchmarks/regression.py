@@ -17,7 +17,7 @@ def run(flags: Namespace) -> None:
         model = inputs.random_model(name, flags.scratch)
         for label, arguments in {
             "Embedder": {},
-            "Embedder, onnx, against the default engine": {"now": {"engine": "onnx"}},
+            "Embedder, tensorflow": {"engine": "tensorflow"},
             "Embedder, int8": {"precision": "int8"},
             "Keras layer": {"door": "layer"},
         }.items():
@@ -36,15 +36,11 @@ def run(flags: Namespace) -> None:
 
 
 @contextlib.contextmanager
-def _both(
-    script: str, flags: Namespace, now: dict | None = None, **arguments: Any
-) -> Iterator[dict[str, Worker]]:
-    """`now` has arguments for this checkout alone."""
+def _both(script: str, flags: Namespace, **arguments: Any) -> Iterator[dict[str, Worker]]:
     with contextlib.ExitStack() as stack:
         workers = {}
         for label, checkout in {"before": flags.before.resolve(), "now": CHECKOUT}.items():
             own = {"output": flags.scratch / label} if script == "own_training" else {}
-            own |= now if now and label == "now" else {}
             workers[label] = stack.enter_context(
                 Worker(script, onednn=True, checkout=checkout, **arguments, **own)
             )

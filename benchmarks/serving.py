@@ -40,7 +40,10 @@ def served(base: Path) -> Iterator[tuple[str, str, int]]:
 def run(flags: Namespace) -> None:
     architecture = flags.architectures[0]
     model = inputs.random_model(architecture, flags.scratch)
-    sentences, local = inputs.shuffled_sentences(flags.text), elmo_tf.load(model)
+    sentences, local = (
+        inputs.shuffled_sentences(flags.text),
+        elmo_tf.load(model, engine="tensorflow"),
+    )
     export = elmo_serving.export(model, flags.scratch / "served")
     # The same graph, but for a plain call in the place of the batching op.
     with mock.patch.object(tf.raw_ops, "BatchFunction", lambda f, in_tensors, **_: f(*in_tensors)):

@@ -8,14 +8,18 @@ from statistics import median
 from benchmarks.harness import COMMAND, print_table, ratio
 from benchmarks.workers.protocol import seconds
 
+TEXT = "The bank didn't raise its rates on Monday."
+IN_PYTHON = "import elmo_tf, sys; elmo_tf.load().embed(sys.argv[1:])"
+
 
 def run(flags: Namespace) -> None:
-    (line := flags.scratch / "line.txt").write_text("The bank raised its rates on Monday .\n")
+    (line := flags.scratch / "line.txt").write_text(TEXT)
     embed = [*COMMAND, "embed", line, "-"]
     commands = {
         "import tensorflow": [sys.executable, "-c", "import tensorflow"],
+        "load and embed, in Python": [sys.executable, "-c", IN_PYTHON, TEXT],
         "embed": embed,
-        "embed --engine onnx": [*embed, "--engine", "onnx"],
+        "embed --engine tensorflow": [*embed, "--engine", "tensorflow"],
         "embed --precision int8": [*embed, "--precision", "int8"],
         "info": [*COMMAND, "info"],
     }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from elmo_tf.compat.pickles import keep_earlier_modules
 from elmo_tf.errors import ElmoError, ElmoWarning, InputError, ModelError
+from elmo_tf.forks import forks_wait
 from elmo_tf.integrations.keras_names import register_when_keras_is_imported
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ register_when_keras_is_imported()
 def __getattr__(name: str) -> Any:
     """Imports on first use, since TensorFlow takes seconds and much here runs without it."""
     if name in _MODULES:
-        return pkgutil.resolve_name(f"{__name__}.{_MODULES[name]}:{name}")
+        with forks_wait():
+            return pkgutil.resolve_name(f"{__name__}.{_MODULES[name]}:{name}")
     if name in (module.name for module in pkgutil.iter_modules(__path__)):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,6 +14,7 @@ from elmo_tf.bilm import BiLM
 from elmo_tf.errors import InputError, check_count, refuse_unused
 from elmo_tf.files.json_files import check_version
 from elmo_tf.files.paths import Handle
+from elmo_tf.forks import check_tensorflow_can_run
 from elmo_tf.layers.base import Layer, layers_within, require_tensorflow
 from elmo_tf.layers.keras_workarounds import claim_bilm
 from elmo_tf.layers.scalar_mix import ScalarMix
@@ -197,6 +198,7 @@ class Elmo(Layer):
         return is_dense and tokens_in(inputs).dtype == "string" and self._is_sentences(inputs.shape)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        check_tensorflow_can_run()
         inputs = dict_of_tensors(inputs) if isinstance(inputs, Mapping) else inputs
         is_traced = isinstance(inputs, keras.KerasTensor) or not tf.executing_eagerly()
         if not (self.built or is_traced or isinstance(inputs, tf.RaggedTensor)):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from elmo_tf.engines.choice import check_can_run, checked_engine, start_engine
+from elmo_tf.engines.choice import check_can_run, checked_engine, choose_engine, start_engine
 from elmo_tf.engines.engine import Activations, Engine, State, not_recurrent
-from elmo_tf.engines.forks import check_not_forked, is_forked
 from elmo_tf.engines.mix import Combination, learned_mix
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.files.streams import chunks
+from elmo_tf.forks import check_tensorflow_can_run, forks_wait
 from elmo_tf.loaders.handles import open_model, refuse_vocabulary
 from elmo_tf.loaders.keras_file import is_keras_file, open_elmo_layer
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
@@ -48,7 +48,7 @@ def load(
     batch_size: int | None = None,
     options: Handle | None = None,
     weights: Handle | None = None,
-    engine: str | None = None,
+    engine: str | None = "auto",
 ) -> "Embedder":
     """Opens a model.
 
@@ -64,8 +64,8 @@ def load(
             Strings are then split at spaces, as it splits them, in place of `"auto"`.
         batch_size: The most sentences in a batch. With `stateful`, the exact number (default 64).
         options, weights: The two original files, in place of `model`.
-        engine: `"tensorflow"`, or `"onnx"`, which starts sooner and needs no TensorFlow. By
-            default the first, except for int8, which only the second has.
+        engine: `"onnx"` or `"tensorflow"`, which give the same vectors. `"auto"` chooses the first
+            on a CPU, and the second for a GPU, bfloat16 or layers of your own.
     """
     embedder = open_embedder(
         model, precision, tokenizer, vocab, stateful, batch_size, options, weights, engine
@@ -74,6 +74,7 @@ def load(
     return embedder
 
 
+@forks_wait()
 def open_embedder(
     model: Any,
     precision: str = "float32",
@@ -83,11 +84,12 @@ def open_embedder(
     batch_size: int | None = None,
     options: Handle | None = None,
     weights: Handle | None = None,
-    engine: str | None = None,
+    engine: str | None = "auto",
 ) -> "Embedder":
     """As `load`, but the engine starts with the first batch, so that mistakes show before it."""
-    if checked_engine(engine, precision) == "tensorflow":
-        check_not_forked()
+    checked_engine(engine, precision)
+    if is_keras_file(model) or not isinstance(model, Handle | None):
+        check_tensorflow_can_run()
     tokenizer = None if tokenizer is None else tokenizers.checked_tokenizer(tokenizer)
     check_count("batch_size", 1 if batch_size is None else batch_size, MAX_BATCH_SIZE)
     name = weights or (model if isinstance(model, Handle | None) else "a Keras layer")
@@ -117,18 +119,18 @@ class Embedder(SentenceEncoder):
         stateful: bool = False,
         batch_size: int | None = None,
         tokenizer: tokenizers.Tokenizer | None = None,
-        engine: str | None = None,
+        engine: str | None = "auto",
         name: Handle | None = "unnamed",
     ) -> None:
         self._name = name  # What it was opened by, for the files that its vectors go to.
-        self._engine_name = checked_engine(engine, precision)
+        self._engine_asked = checked_engine(engine, precision)
         self._precision, self._stateful, self._batch_size = precision, stateful, batch_size
         own = tokenizers.as_the_original(model.tokenizer) if stateful else model.tokenizer
-        self._check_not_forked()
-        check_can_run(model, self._engine_name, precision)
+        check_can_run(model, self._engine_asked, precision)
         self._model: Model = dataclasses.replace(cast(Any, model), tokenizer=tokenizer or own)
         self._outline = model.outline
         self._engine: Engine | None = None
+        self._engine_name = self._engine_asked  # "auto" is settled as the engine starts.
         self._starting = threading.Lock()
         self._state: State | None = None
         if stateful:
@@ -136,8 +138,13 @@ class Embedder(SentenceEncoder):
 
     def _start(self) -> Engine:
         """The engine, which is imported and built on first use."""
-        with self._starting:
+        self._check_not_forked()
+        with forks_wait(), self._starting:
             if self._engine is None:
+                self._engine_name, _ = choose_engine(
+                    self._model, self._engine_asked, self._precision
+                )
+                self._check_not_forked()
                 engine = start_engine(self._model, self._engine_name, self._precision)
                 if self._stateful:
                     engine.require_state("stateful")
@@ -270,9 +277,9 @@ class Embedder(SentenceEncoder):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds only options and arrays. Graphs are made again."""
+        """A pickle holds only options and arrays. The engine is chosen and built anew."""
         settings = self._precision, self._stateful, self._batch_size, self.tokenizer
-        return _unpickle, (self._state, self._start().for_pickle(), *settings, self._engine_name)
+        return _unpickle, (self._state, self._start().for_pickle(), *settings, self._engine_asked)
 
     def _stored(self) -> StoredModel:
         return self._start().stored()
@@ -287,10 +294,9 @@ class Embedder(SentenceEncoder):
 
     def _check_not_forked(self) -> None:
         if self._engine_name == "tensorflow":
-            check_not_forked()
+            check_tensorflow_can_run()
 
     def _token_lists(self, sentences: Iterable[Sentence]) -> Iterator[list[str]]:
-        self._check_not_forked()
         return token_lists(sentences, self.tokenizer)
 
     def _batches(self, sentences: Iterable[Sentence]) -> Iterator[list[list[str]]]:
@@ -324,16 +330,8 @@ def _unpickle(
     tokenizer: tokenizers.Tokenizer | None,
     engine: str,
 ) -> Embedder:
-    if engine == "tensorflow" and is_forked():
-        return _InForkedProcess.__new__(_InForkedProcess)
+    """It starts nothing: a worker that failed here would die, and hang its pool."""
     model = from_plain_values(model) if isinstance(model, dict) else _copy_or_borrow(model)
     embedder = Embedder(model, precision, stateful, batch_size, tokenizer, engine)
     embedder._state = state
     return embedder
-
-
-class _InForkedProcess(Embedder):
-    """Fails when it is used. A worker that failed to unpickle it would die, and hang its pool."""
-
-    def __getattr__(self, name: str) -> None:
-        check_not_forked()

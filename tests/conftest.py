@@ -100,7 +100,12 @@ def keras_as_on_a_gpu(monkeypatch):
 
 @pytest.fixture(scope="session")
 def standard():
-    elmo = elmo_tf.load(STANDARD)
+    return elmo_tf.load(STANDARD)
+
+
+@pytest.fixture(scope="session")
+def on_each_engine(engine):
+    elmo = elmo_tf.load(STANDARD, engine=engine)
     elmo.embed(["a"])  # Traces its graphs.
     return elmo
 

@@ -112,7 +112,7 @@ def test_the_commands_that_need_no_tensorflow(tmp_path, scoring_model):
     commands = [["export", "float32.onnx"], ["export", "int8.onnx", "--precision", "int8"]]
     for number, model in enumerate([STANDARD, MANYLANGS]):
         commands += [["info", "--model", model], ["convert", model, f"copy-{number}"]]
-    for name, flags in {"onnx": ["--engine", "onnx"], "int8": ["--precision", "int8"]}.items():
+    for name, flags in {"default": [], "int8": ["--precision", "int8"]}.items():
         commands += [
             ["embed", "text", f"{name}-0.npz", "--model", STANDARD, *flags],
             ["embed", "text", f"{name}-1.npz", "--model", MANYLANGS, *flags],

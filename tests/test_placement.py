@@ -55,7 +55,8 @@ def is_over_time(loop):
     ],
     ids=["paper", "paper-bfloat16-stateful", "character-lstm", "transformer"],
 )
-def test_embedding(model, dtype, stateful, time_loops):
+def test_embedding(model, dtype, stateful, time_loops, monkeypatch):
+    monkeypatch.setattr("elmo_tf.kernels.staggered.LEAST_WIDTH", 1)
     bilm = build_bilm(open_model(model), dtype)
     state = bilm.start_state(2) if stateful else None
     sentences = tf.RaggedTensorSpec([None, None], tf.string)

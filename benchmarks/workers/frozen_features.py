@@ -15,7 +15,7 @@ class Elmo:
 
     def __call__(self, sentences):
         """`[layers, tokens, dim]` for each list of tokens. A new model has no word cached."""
-        return self.load(self.name, engine="onnx").embed(sentences, layers="all")
+        return self.load(self.name).embed(sentences, layers="all")
 
 
 class Transformer:

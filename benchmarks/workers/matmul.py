@@ -24,8 +24,8 @@ def _tensorflow_products(inputs, kernel, precision):
 
 def _onnx_products(inputs, kernel, precision):
     """The bare operator, without the rounding of its inputs or the scaling of its result."""
-    from elmo_tf.engines.onnx.engine import new_session
     from elmo_tf.engines.onnx.graph import FLOAT, Graph
+    from elmo_tf.engines.onnx.sessions import new_session
 
     graph = Graph()
     rows = graph.input("inputs", FLOAT, inputs.shape)

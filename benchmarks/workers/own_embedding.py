@@ -10,7 +10,7 @@ import elmo_tf
 
 
 class Own:
-    def __init__(self, model, door="embedder", precision="float32", engine=None):
+    def __init__(self, model, door="embedder", precision="float32", engine="auto", batch_size=512):
         self.word_cache = None
         if door == "embedder":
             elmo = elmo_tf.load(model, precision, engine=engine)
@@ -29,7 +29,11 @@ class Own:
             rows = np.asarray(graph(tf.constant([" ".join(tokens) for tokens in sentences])))
             return [row[: len(tokens)] for row, tokens in zip(rows, sentences, strict=True)]
 
-        self.embed = embed
+        self.embed = lambda sentences: [
+            row
+            for start in range(0, len(sentences), batch_size)
+            for row in embed(sentences[start : start + batch_size])
+        ]
 
     def vectors(self, sentences):
         return np.concatenate(self.embed(sentences)).tolist()

@@ -1,15 +1,17 @@
-"""How the commands use GPUs, and start TensorFlow quietly. The library changes none of this."""
+"""How the commands use GPUs and cores, and start TensorFlow quietly."""
 
 import contextlib
 import importlib.abc
 import importlib.machinery
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 from elmo_cli.flags import Flags
+from elmo_tf.engines.cores import fit_tensorflow_to_cores
 
 
 def set_up_devices(flags: Flags) -> None:
@@ -20,6 +22,9 @@ def set_up_devices(flags: Flags) -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if not tf32:
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    if platform.machine() in ("x86_64", "AMD64"):  # It is faster, but off without AVX-512.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    fit_tensorflow_to_cores()
 
     def set_up(tf: ModuleType) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(tf32)

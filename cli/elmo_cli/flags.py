@@ -112,8 +112,8 @@ class Parser(argparse_flags.ArgumentParser):
 
     def add_engine_flags(self) -> None:
         self.add_precision_flag("int8")
-        text = "onnx starts sooner, and runs on the CPU (default: tensorflow, or onnx for int8)"
-        self.add_choice("--engine", ["tensorflow", "onnx"], text)
+        text = "auto (default) is onnx on a CPU, and tensorflow for a GPU or bfloat16"
+        self.add_choice("--engine", ["auto", "onnx", "tensorflow"], text, default="auto")
         self.add_shared("--tf32")
 
     def add_model_flags(self, or_vectors: bool = False) -> None:

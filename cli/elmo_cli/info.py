@@ -1,13 +1,16 @@
-"""Describe a model."""
+"""Describe a model, and say what would run it here."""
 
 from elmo_cli.flags import MODEL_FILES, Flags, Parser, model_files
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_shared("--model", *MODEL_FILES)
+    parser.add_engine_flags()
 
 
 def run(flags: Flags) -> None:
+    from elmo_tf.engines.choice import checked_engine, choose_engine
+    from elmo_tf.engines.cores import usable_cores
     from elmo_tf.loaders.handles import open_model
     from elmo_tf.spec.architecture import START_STATE
     from elmo_tf.spec.arrays import MIX, SOFTMAX
@@ -41,5 +44,9 @@ def run(flags: Flags) -> None:
         start = (array for name, array in model.arrays.items() if name.startswith(START_STATE))
         facts["start state"] = "primed" if any(array.any() for array in start) else "zero"
     facts["learned mix"] = "yes" if model.has(MIX) else "no"
+    engine, reason = choose_engine(
+        model, checked_engine(flags.engine, flags.precision), flags.precision
+    )
+    facts |= {"engine": f"{engine}, as {reason}", "cores": str(usable_cores())}
     for name, value in facts.items():
         print(f"{name + ':':23}{value}")

@@ -30,7 +30,7 @@ def add_flags(parser: Parser) -> None:
         metavar="N",
         help="that each language model is trained on (default: 400000)",
     )
-    parser.add_shared("--tf32")
+    parser.add_engine_flags()
 
 
 def run(flags: Flags) -> None:
@@ -39,6 +39,7 @@ def run(flags: Flags) -> None:
 
     options = values_of(flags, "model", "seeds", "jobs", "ablate", "only", "lm_tokens", "overwrite")
     of_tasks = {name: v for name, v in values_of(flags, *_SIZES, "vectors").items() if v}
+    options["running"] = values_of(flags, *sorted(flags.given & {"engine", "precision"}))
     report, failed = reproduce(flags.data, flags.output, task_options=of_tasks, **options)
     print(report)
     if failed:

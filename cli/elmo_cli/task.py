@@ -10,6 +10,7 @@ from elmo_serving.limits import DEFAULT_MAX_TOKENS
 from elmo_tf.errors import InputError, check_count
 
 TASKS = "tagging", "classification", "entailment", "qa", "srl", "coref"
+_RUNNING = "engine", "precision"
 
 # A setting, its type or its choices, and its help.
 _TRAINING = [
@@ -42,7 +43,7 @@ def add_flags(parser: Parser) -> None:
             subparser.add_argument("folder", type=Path, metavar="DIR", help="a trained task")
         if function is not _export:
             subparser.add_text_flags(labels=True)
-            subparser.add_shared("--tf32")
+            subparser.add_engine_flags()
         splitting = "how raw text is split (default: as the training data is split)"
         subparser.add_choice("--tokenizer", TOKENIZERS, splitting)
         return subparser
@@ -113,7 +114,7 @@ def _train(flags: Flags) -> None:
     import elmo_tasks
 
     names = ["task", "train", "dev", "test", "output", "model", "vectors", "cache", "layer_norm"]
-    arguments = values_of(flags, *names, *(row[0] for row in _TRAINING))
+    arguments = values_of(flags, *names, *_RUNNING, *(row[0] for row in _TRAINING))
     print(json.dumps(elmo_tasks.train(**arguments, **_reading(flags))))
 
 
@@ -122,7 +123,8 @@ def _evaluate(flags: Flags) -> None:
     import elmo_tasks
     from elmo_tasks.results import write_report
 
-    scores = elmo_tasks.load(flags.folder).evaluate(flags.file, **_reading(flags))
+    trained = elmo_tasks.load(flags.folder, **values_of(flags, *_RUNNING))
+    scores = trained.evaluate(flags.file, **_reading(flags))
     if flags.report:
         write_report(scores, sys.stdout)
     else:
@@ -150,7 +152,7 @@ def _predict(flags: Flags) -> None:
         check_readable(flags.input)
         trained = ServedTask(flags.server, flags.model_name, flags.folder and Path(flags.folder))
     else:
-        trained = elmo_tasks.load(flags.folder)
+        trained = elmo_tasks.load(flags.folder, **values_of(flags, *_RUNNING))
     _, predictions = peek(trained.predict_iter(flags.input, **_reading(flags)), 1)
     write_predictions(predictions, trained.task, trained.labels, flags.output, output_format)
 

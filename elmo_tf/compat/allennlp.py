@@ -1,22 +1,22 @@
 """AllenNLP 0.9's `ElmoEmbedder` and `batch_to_ids`, with NumPy arrays for PyTorch's tensors."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
-import tensorflow as tf
 
 import elmo_tf
 from elmo_tf.engines.engine import Engine
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle
 from elmo_tf.files.streams import chunks
-from elmo_tf.layers.characters import character_ids
 from elmo_tf.outputs.earlier_vectors import embedded_vectors
 from elmo_tf.outputs.vectors import Embedded, VectorFile
 from elmo_tf.presets import published_urls
 from elmo_tf.readers.records import Record
+from elmo_tf.text.spelling import spell
 from elmo_tf.text.token_lists import token_lists
 
 __all__ = ["ElmoEmbedder", "batch_to_ids"]
@@ -32,7 +32,7 @@ def batch_to_ids(batch: Sequence[Sequence[str]]) -> np.ndarray:
     sentences = list(token_lists(map(list, batch), "whitespace"))
     ids = np.zeros((len(sentences), max(map(len, sentences), default=0), MAX_CHARACTERS), np.int64)
     for row, tokens in zip(ids, sentences, strict=True):
-        row[: len(tokens)] = character_ids(tf.constant(tokens, tf.string), MAX_CHARACTERS)
+        row[: len(tokens)] = spell(tokens, MAX_CHARACTERS)
     return ids
 
 
@@ -49,16 +49,23 @@ class ElmoEmbedder:
     ) -> None:
         self.cuda_device = cuda_device
         self._model_files = options_file, weight_file
-        self._device = "CPU:0" if cuda_device < 0 else f"GPU:{cuda_device}"
         self._rows = STATEFUL_ROWS if stateful else None
-        with tf.device(self._device):
+        with self._on_device():
             self._elmo = elmo_tf.load(
                 tokenizer="whitespace",
                 options=options_file,
                 weights=weight_file,
                 stateful=stateful,
                 batch_size=self._rows,
+                engine="onnx" if cuda_device < 0 else "tensorflow",
             )
+
+    def _on_device(self) -> contextlib.AbstractContextManager:
+        if self.cuda_device < 0:
+            return contextlib.nullcontext()
+        import tensorflow as tf
+
+        return tf.device(f"GPU:{self.cuda_device}")
 
     def embed_sentence(self, sentence: Sequence[str]) -> np.ndarray:
         """Gives `[layers, tokens, dim]`."""
@@ -67,7 +74,7 @@ class ElmoEmbedder:
     def embed_batch(self, batch: Sequence[Sequence[str]]) -> list[np.ndarray]:
         if self._rows:
             check_count("With stateful=True, a batch's size", len(batch), self._rows)
-        with tf.device(self._device):
+        with self._on_device():
             return self._elmo.embed(map(list, batch), "all")
 
     def embed_sentences(

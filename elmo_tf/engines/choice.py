@@ -1,17 +1,20 @@
-"""The engines, and the number formats that each can run in."""
+"""The engines, the number formats that each can run in, and what "auto" chooses."""
 
+import ctypes
 import functools
+import os
 import timeit
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmo_tf.engines.cores import fit_tensorflow_to_cores
 from elmo_tf.engines.engine import Engine
-from elmo_tf.engines.forks import kept_by_forks
-from elmo_tf.engines.onnx import check_known
+from elmo_tf.engines.onnx import check_known, unknown_parts
 from elmo_tf.errors import ElmoWarning, InputError
+from elmo_tf.forks import tensorflow_can_run
 from elmo_tf.spec.stored_model import Model, StoredModel
 
 ENGINES = {"tensorflow": ("float32", "bfloat16"), "onnx": ("float32", "int8")}
@@ -25,38 +28,82 @@ def checked_precision(precision: str, known: tuple[str, ...] = PRECISIONS) -> st
 
 
 def checked_engine(engine: str | None, precision: str) -> str:
-    """By default, the first that has this precision."""
     able = [name for name, known in ENGINES.items() if checked_precision(precision) in known]
-    if engine is None or engine in able:
-        return engine or able[0]
+    if engine in (None, "auto", *able):
+        return engine or "auto"
     if engine not in list(ENGINES):
-        raise InputError(f"engine must be {' or '.join(ENGINES)}, not {engine!r}.")
+        raise InputError(f"engine must be auto, {' or '.join(ENGINES)}, not {engine!r}.")
     raise InputError(
         f"The engine {engine} runs in {' or '.join(ENGINES[engine])}, not in {precision}. Leave "
         f"out the engine, or choose {able[0]}."
     )
 
 
+class Choice(NamedTuple):
+    engine: str
+    reason: str
+
+
+def choose_engine(model: Model, engine: str, precision: str) -> Choice:
+    if engine != "auto":
+        return Choice(engine, "it was asked for")
+    if precision != "float32":
+        return Choice(_engine_with(precision), f"only it has {precision}")
+    if not isinstance(model, StoredModel):
+        return Choice("tensorflow", "the model has layers of your own")
+    if parts := unknown_parts(model.architecture):
+        return Choice("tensorflow", f"the model's {parts[0]} has no ONNX form")
+    if not _may_have_a_gpu():
+        return Choice("onnx", "it is the faster on a CPU, and there is no GPU")
+    if not tensorflow_can_run():
+        return Choice("onnx", "TensorFlow cannot run in this forked process")
+    if not _visible_gpus():
+        return Choice("onnx", "it is the faster on a CPU, and TensorFlow finds no GPU")
+    return Choice("tensorflow", "there is a GPU")
+
+
+def _engine_with(precision: str) -> str:
+    return next(name for name, known in ENGINES.items() if precision in known)
+
+
+def _may_have_a_gpu() -> bool:
+    """Without importing TensorFlow, which finds none unless NVIDIA's driver loads."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _visible_gpus() -> list[Any]:
+    import tensorflow as tf
+
+    return tf.config.get_visible_devices("GPU")
+
+
 def check_can_run(model: Model, engine: str, precision: str) -> None:
     if not isinstance(model, StoredModel):
-        if (engine, precision) != ("tensorflow", "float32"):
+        if engine == "onnx" or precision != "float32":
             raise InputError(
                 "A layer of your own runs as it was made. Leave out precision and engine."
             )
         return
     _ = model.table_words  # Fails now if they are missing.
-    if engine == "onnx":
+    if engine == "onnx" or precision == "int8":
         check_known(model.architecture)
 
 
 def start_engine(model: Any, engine: str, precision: str) -> Engine:
     """An engine is imported only here, as each takes long to."""
+    if engine == "tensorflow":
+        fit_tensorflow_to_cores()
     warn_if_slower(precision)
     if engine == "onnx":
         from elmo_tf.engines.onnx.engine import OnnxEngine
 
-        kept_by_forks.add(started := OnnxEngine(model, precision))
-        return started
+        return OnnxEngine(model, precision)
     from elmo_tf.engines.tensorflow.engine import tensorflow_engine
 
     return tensorflow_engine(model, precision)
@@ -72,7 +119,7 @@ def warn_if_slower(precision: str) -> None:
 
 
 def _device_that_is_slower(precision: str) -> str | None:
-    engine = checked_engine(None, precision)
+    engine = _engine_with(precision)
     if engine == "tensorflow" and (gpu := _gpu_in_use()) is not None:
         # Timing a small product there would time its launch. bfloat16 came with Ampere, 8.0.
         return "GPU" if gpu.get("compute_capability", (8, 0)) < (8, 0) else None
@@ -87,7 +134,7 @@ def _gpu_in_use() -> dict | None:
 
     if "GPU" not in tf.add(1.0, 1.0).device:
         return None
-    return tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
+    return tf.config.experimental.get_device_details(_visible_gpus()[0])
 
 
 @functools.cache
@@ -105,6 +152,6 @@ def _tensorflow_product(inputs: np.ndarray, kernel: np.ndarray, precision: str) 
 
 
 def _onnx_product(inputs: np.ndarray, kernel: np.ndarray, precision: str) -> Callable:
-    from elmo_tf.engines.onnx.engine import product_session
+    from elmo_tf.engines.onnx.sessions import product_session
 
     return functools.partial(product_session(kernel, precision).run, None, {"inputs": inputs})

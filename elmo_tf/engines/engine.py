@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from elmo_tf.engines.prefix_tree import PrefixTree, prefix_tree
 from elmo_tf.engines.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.files.streams import chunks
@@ -17,6 +16,7 @@ from elmo_tf.spec.plain_values import as_plain_values
 from elmo_tf.spec.stored_model import Model, StoredModel
 
 Matrices = list[np.ndarray]
+Text = list[list[int]]  # Sentences of word numbers, as one direction reads them.
 State = list[Matrices]  # Each direction's arrays, all with a row for each sentence.
 
 
@@ -30,8 +30,7 @@ class Activations(NamedTuple):
 
 class Engine(abc.ABC):
     # Larger batches find more repeated words. These bound the memory that one takes.
-    sentences_per_batch: ClassVar[int] = 512
-    tokens_per_batch: ClassVar[int] = 8192
+    sentences_per_batch, tokens_per_batch = 512, 8192
     softmax_class: ClassVar[type[Softmax]] = Softmax
 
     def __init__(self, model: Model) -> None:
@@ -45,7 +44,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def run_stacks(
-        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
+        self, texts: list[Text], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
         """Each direction's layers, with a row for each token that it read, and its last state."""
 
@@ -90,8 +89,7 @@ class Engine(abc.ABC):
         # A tree has no empty sentence, so without markers one reads a word that does not count.
         forward = [[0] * opens + words + [1] * closes or [0] for words in sentences]
         backward = [[1] * opens + words[::-1] + [0] * closes or [0] for words in sentences]
-        trees = [prefix_tree(text, share_prefixes=state is None) for text in (forward, backward)]
-        (ahead, behind), final = self.run_stacks(trees, word_vectors, state)
+        (ahead, behind), final = self.run_stacks([forward, backward], word_vectors, state)
         if state and not opens:
             has_read = np.array([[bool(words)] for words in sentences])
             final = [
@@ -100,11 +98,11 @@ class Engine(abc.ABC):
             ]
 
         # Both directions' rows have one layout: an opening marker, the tokens, perhaps a closing.
-        steps = trees[0].steps + 1 - opens
+        steps = np.concatenate([np.arange(len(words)) for words in forward]) + 1 - opens
         lengths = np.repeat(list(map(len, sentences)), list(map(len, forward)))
         tokens = np.flatnonzero((steps > 0) & (steps <= lengths))
         mirrored = tokens + lengths[tokens] + 1 - 2 * steps[tokens]
-        words = trees[0].words[trees[0].node_of_token[tokens]]
+        words = np.concatenate(forward)[tokens]
         layers = [np.hstack([half[words] for half in word_vectors])]
         layers += [np.hstack([f[tokens], b[mirrored]]) for f, b in zip(ahead, behind, strict=True)]
         predicting = steps <= lengths if with_ends else slice(None)

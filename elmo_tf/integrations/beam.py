@@ -46,7 +46,7 @@ class ElmoModelHandler(ModelHandler[Sentence, PredictionResult, Embed]):
         *,
         pooled: bool = False,
         batch_tokens: int = 8192,
-        engine: str | None = None,
+        engine: str | None = "auto",
         precision: str = "float32",
         tokenizer: str | None = None,
         vocab: Handle | None = None,

@@ -25,6 +25,8 @@ except ModuleNotFoundError as error:
 
 __all__ = ["ElmoVectorizer"]
 
+_UNSET = "float32", "auto", None, None
+
 
 class ElmoVectorizer(TransformerMixin, BaseEstimator):
     """Turns each text into one row of features: the mean of its tokens' vectors.
@@ -38,7 +40,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         tokenizer, precision, batch_size, engine: As in `elmo_tf.load`.
     """
 
-    engine: str | None = None  # For pickles that were made before there was a choice.
+    engine: str | None = "auto"  # For pickles that were made before there was a choice.
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         tokenizer: str | None = None,
         precision: str = "float32",
         batch_size: int | None = None,
-        engine: str | None = None,
+        engine: str | None = "auto",
     ) -> None:
         self.model = model
         self.layers = layers
@@ -74,14 +76,10 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         super().__setstate__(state)
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        settings: dict[str, Any] = {
-            "tokenizer": self.tokenizer,
-            "batch_size": self.batch_size,
-            "engine": self.engine,
-        }
+        settings: dict[str, Any] = {"tokenizer": self.tokenizer, "batch_size": self.batch_size}
         if not isinstance(self.model, Embedder):
-            embedder = load(self.model, self.precision, **settings)
-        elif self.precision == "float32" and all(value is None for value in settings.values()):
+            embedder = load(self.model, self.precision, engine=self.engine, **settings)
+        elif (self.precision, self.engine or "auto", *settings.values()) == _UNSET:
             embedder = self.model
         else:
             raise InputError("The model is loaded already. Give these settings to elmo_tf.load.")

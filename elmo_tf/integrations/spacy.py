@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @Language.factory(
     "elmo",
     assigns=["doc.tensor"],
-    default_config={"model": None, "layers": "average", "precision": "float32", "engine": None},
+    default_config={"model": None, "layers": "average", "precision": "float32", "engine": "auto"},
 )
 def make_component(
     nlp: Language, name: str, model: str | None, layers: Any, precision: str, engine: str | None
@@ -33,8 +33,6 @@ def make_component(
 
     if layers == "all":
         raise InputError("spaCy takes one vector for a token. For all layers, choose 'concat'.")
-    if engine is None and precision != "bfloat16":
-        engine = "onnx"  # `n_process` forks, which TensorFlow does not survive.
     checked_engine(engine, precision)
     nlp.pipe = functools.partial(_pipe_keeping_hooks, nlp)
     return ElmoComponent(nlp, model, layers, {"precision": precision, "engine": engine})

@@ -7,12 +7,14 @@ On a GPU, TensorFlow keeps int32 in the host's memory and int64 in the device's.
 and indices are int64, and a step copies nothing between the two.
 """
 
+import functools
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from elmo_tf.kernels.host import on_host
 from elmo_tf.kernels.schedule import Schedule, rounded_up
+from elmo_tf.kernels.staggered import staggered
 from elmo_tf.layers import LSTMStack, TransformerStack
 from elmo_tf.layers.lstm_stack import StackState
 from elmo_tf.layers.projected_lstm import LSTMState
@@ -20,6 +22,7 @@ from elmo_tf.layers.variants.transformer_stack import Memory
 
 # Enough for the products to run at full speed, few enough to bound their memory.
 NODES_PER_CHUNK = 1024
+ROWS_WORTH_A_COPY = 64  # Beyond each step's first, which is as fast in any layout.
 
 
 def run_lstms(
@@ -33,7 +36,9 @@ def run_lstms(
     chunk_splits = schedule.chunk_splits(NODES_PER_CHUNK)
     chunks = tf.size(chunk_splits) - 1
     parents = tf.cast(schedule.parents, tf.int64)
-    step_functions = [lstm.step_function() for lstm in stack.lstms]
+    is_worth_a_copy = tf.size(parents) - tf.size(schedule.step_splits) >= ROWS_WORTH_A_COPY
+    layout = functools.partial(staggered, is_worth_a_copy=is_worth_a_copy)
+    step_functions = [lstm.step_function(layout=layout) for lstm in stack.lstms]
 
     def run_chunk(chunk: tf.Tensor, state: StackState, done: list[tf.TensorArray]) -> tuple:
         splits = schedule.step_splits[chunk_splits[chunk] : chunk_splits[chunk + 1] + 1]

@@ -85,14 +85,14 @@ class ProjectedLSTM(Layer):
         return affine(inputs, self.kernel, self.bias, self.compute_dtype)
 
     def step_function(
-        self, compiler: Compiler | None = None
+        self, compiler: Compiler | None = None, layout: Callable[[Any], Any] = lambda w_h: w_h
     ) -> Callable[[tf.Tensor, LSTMState], tuple[tf.Tensor, LSTMState]]:
         """One step, from `x W_x + b` and a state. Weights are read here, outside any loop.
 
-        Training passes a `compiler` for the element-wise part.
+        For speed alone, kernels pass a `compiler` for the element-wise part, or a `layout` for W_h.
         """
         dtype = self.compute_dtype
-        w_h, w_p = read_as(self.recurrent_kernel, dtype), read_as(self.projection, dtype)
+        w_h, w_p = layout(read_as(self.recurrent_kernel, dtype)), read_as(self.projection, dtype)
 
         def update_cell(from_x: tf.Tensor, from_h: tf.Tensor, c: tf.Tensor) -> tuple:
             i, j, f, o = (tf.cast(gate, tf.float32) for gate in tf.split(from_x + from_h, 4, 1))

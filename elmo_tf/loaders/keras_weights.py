@@ -13,6 +13,7 @@ import numpy as np
 from elmo_tf.bilm import BiLM
 from elmo_tf.elmo import Elmo
 from elmo_tf.errors import InputError, ModelError
+from elmo_tf.forks import check_tensorflow_can_run
 from elmo_tf.layers import EncoderPair
 from elmo_tf.layers.base import layers_within
 from elmo_tf.layers.token_encoder import markers_of
@@ -47,6 +48,7 @@ def new_bilm(
     data: EncoderData | None = None,
 ) -> BiLM:
     """With random weights. A word table needs `words`, and some encoders `data`."""
+    check_tensorflow_can_run()
     stack, encoder = architecture.stack, architecture.encoder
     arguments = {"words": words} if architecture.encoder.reads_words else encoder.layer_arguments()
     arguments |= data.arguments() if data else {}

@@ -5,7 +5,6 @@ default runner downloads a program first. These use pipes, and download nothing.
 """
 
 import contextlib
-import itertools
 import multiprocessing
 import os
 import signal
@@ -17,7 +16,7 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from elmo_tf.engines.cores import usable_cores
+from elmo_tf.engines.cores import share_cores, usable_cores
 from elmo_tf.errors import ElmoError
 
 MAX_DEFAULT_WORKERS = 8  # Each holds a model in memory.
@@ -25,20 +24,8 @@ MAX_DEFAULT_WORKERS = 8  # Each holds a model in memory.
 Returned = TypeVar("Returned")
 
 
-def _cores_to_bind() -> list[int]:
-    """Empty where the system cannot bind a process to cores."""
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-
-
 def default_count() -> int:
-    """Workers that are not bound would each start a thread for every core."""
-    return min(usable_cores(), MAX_DEFAULT_WORKERS) if _cores_to_bind() else 1
-
-
-def shares_of(cores: list[int], workers: int) -> list[list[int]]:
-    """Each worker's cores. Both engines start as many threads as their process has cores."""
-    bounds = [len(cores) * worker // workers for worker in range(workers + 1)]
-    return [cores[start : max(end, start + 1)] for start, end in itertools.pairwise(bounds)]
+    return min(usable_cores(), MAX_DEFAULT_WORKERS)
 
 
 class LocalWorkers:
@@ -47,8 +34,7 @@ class LocalWorkers:
     def __init__(self, count: int, preparations: Sequence[Callable[[], None]]) -> None:
         context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork.
         watched, self._lifeline = context.Pipe(duplex=False)
-        shares = shares_of(_cores_to_bind(), count)
-        arguments = watched, shares, context.Value("i"), preparations
+        arguments = watched, count, preparations
         self._pool = ProcessPoolExecutor(count, context, _start_worker, arguments)
         self._stopping = threading.Lock()
         self.failure: Exception | None = None
@@ -87,10 +73,7 @@ def _unpickle(key: int) -> LocalWorkers:
 
 
 def _start_worker(
-    lifeline: Connection,
-    shares: list[list[int]],
-    started: Any,
-    preparations: Sequence[Callable[[], None]],
+    lifeline: Connection, workers: int, preparations: Sequence[Callable[[], None]]
 ) -> None:
     def exit_with_parent() -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -99,10 +82,6 @@ def _start_worker(
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    with started.get_lock():
-        cores = shares[started.value]
-        started.value += 1
-    if cores:
-        os.sched_setaffinity(0, cores)
+    share_cores(workers)
     for prepare in preparations:
         prepare()

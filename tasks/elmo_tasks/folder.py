@@ -65,13 +65,13 @@ class StoredTask:
             except (KeyError, ValueError):
                 raise ModelError(self._mismatch) from None
             self._arrays = {name: dataset[()] for name, dataset in datasets.items()}
-        self._bilm = open_model(folder / BILM) if self.settings.elmo_places else None
+        self.bilm = open_model(folder / BILM) if self.settings.elmo_places else None
 
     def build(self) -> "TaskModel":
         from elmo_tasks.models import new_model
         from elmo_tf.loaders.keras_weights import build_bilm
 
-        bilm = build_bilm(self._bilm) if self._bilm else None
+        bilm = build_bilm(self.bilm) if self.bilm else None
         model = new_model(self.settings, self.lexicon, bilm)
         weights, arrays = _named_weights(model), self._arrays
         if {n: a.shape for n, a in arrays.items()} != {n: w.shape for n, w in weights.items()}:

@@ -14,9 +14,11 @@ from elmo_tasks.folder import StoredTask, read_settings
 from elmo_tasks.kinds import KINDS
 from elmo_tasks.settings import Settings
 from elmo_tasks.splits import check_labels, labels_of
-from elmo_tf.errors import InputError, ModelError
+from elmo_tf.embedder import Embedder
+from elmo_tf.errors import InputError, ModelError, refuse_unused
 from elmo_tf.files.lines import display_name
 from elmo_tf.files.streams import peek
+from elmo_tf.forks import forks_wait
 from elmo_tf.readers.formats import check_options_apply
 from elmo_tf.readers.read_options import FLAG_NAMES, ReadOptions
 
@@ -24,11 +26,19 @@ if TYPE_CHECKING:
     from elmo_tasks.models.batches import Predictor
 
 
-def load(folder: str | os.PathLike) -> "TrainedTask":
-    """Opens a folder that `train` or `elmo-tf task train` wrote."""
+def load(
+    folder: str | os.PathLike, *, engine: str = "auto", precision: str = "float32"
+) -> "TrainedTask":
+    """Opens a folder that `train` wrote. `engine` and `precision` are as in `elmo_tf.load`."""
     if not is_path(folder):
         raise InputError(f"Expected the path of a task's folder, not {type(folder).__name__}.")
-    return TrainedTask(StoredTask(Path(folder).expanduser()))
+    stored = StoredTask(Path(folder).expanduser())
+    if stored.bilm:
+        return TrainedTask(stored, Embedder(stored.bilm, precision, engine=engine))
+    refuse_unused(
+        {"--engine": engine != "auto", "--precision": precision != "float32"}, "without ELMo"
+    )
+    return TrainedTask(stored, None)
 
 
 class TrainedTask:
@@ -38,17 +48,19 @@ class TrainedTask:
     read, such as `text_column` and `id_column`.
     """
 
-    def __init__(self, stored: StoredTask) -> None:
+    def __init__(self, stored: StoredTask, embedder: Embedder | None) -> None:
         self._settings, self._labels = stored.settings, stored.lexicon.labels
         self._source: StoredTask | Predictor = stored
+        self._embedder = embedder
         self._starting = threading.Lock()
 
     def _start(self) -> "Predictor":
         """The model is built on first use, so that a mistake in a file shows before it."""
-        from elmo_tasks.models.batches import Predictor
+        with forks_wait(), self._starting:
+            from elmo_tasks.models.batches import Predictor, featurizer
 
-        with self._starting:
             if isinstance(self._source, StoredTask):
+                self._featurize = featurizer(self._embedder)
                 self._source = Predictor(self._source.build())
             return self._source
 
@@ -72,7 +84,7 @@ class TrainedTask:
             _, records = peek(read_raw(path, settings, options), 1)
             predictor, (keyed, to_predict) = self._start(), itertools.tee(records)
             examples = (example for _, example in to_predict)
-            predictions = predictor.predict(examples, display_name(path))
+            predictions = predictor.predict(examples, display_name(path), self._featurize)
             for (key, _), prediction in zip(keyed, predictions, strict=True):
                 yield {"key": key} | predictor.model.as_json(prediction)
 
@@ -85,7 +97,7 @@ class TrainedTask:
             gold = read_labelled(path, settings, options)
         check_labels(labels_of(KINDS[self.task], gold), self.labels, name)
         predictor = self._start()
-        model, predicted = predictor.model, list(predictor.predict(gold, name))
+        model, predicted = predictor.model, list(predictor.predict(gold, name, self._featurize))
         scores = model.score(gold, predicted) | {"examples": len(gold)}
         return {"task": self.task, **scores, **model.class_scores(gold, predicted)}
 

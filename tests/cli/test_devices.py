@@ -48,6 +48,15 @@ def test_a_user_can_turn_memory_growth_off(cli, monkeypatch):
     assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "false"
 
 
+def test_commands_turn_onednn_on_unless_the_user_has_chosen(cli, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    cli("score", "in")
+    assert os.environ.pop("TF_ENABLE_ONEDNN_OPTS") == "0"
+    cli("score", "in")
+    assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
+
+
 def test_the_library_changes_no_setting():
-    elmo_tf.load(STANDARD).embed(["a b"])
+    elmo_tf.load(STANDARD, engine="tensorflow").embed(["a b"])
     assert settings() == (True, False, None, None)

@@ -1,7 +1,6 @@
 import io
 import itertools
 import math
-import multiprocessing
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -28,11 +27,11 @@ from tests.support import (
 )
 
 
-def test_a_sentence_depends_on_nothing_else(standard):
-    alone = standard.embed(["a"])
-    assert_close(standard.embed(["a"]), alone, 0)
-    assert_close(standard.embed(["b c d", "a"])[1:], alone, 1e-5)
-    assert_close(standard.embed_pooled(["a", "b c d"])[0], alone[0][0], 1e-5)
+def test_a_sentence_depends_on_nothing_else(on_each_engine):
+    alone = on_each_engine.embed(["a"])
+    assert_close(on_each_engine.embed(["a"]), alone, 0)
+    assert_close(on_each_engine.embed(["b c d", "a"])[1:], alone, 1e-5)
+    assert_close(on_each_engine.embed_pooled(["a", "b c d"])[0], alone[0][0], 1e-5)
 
 
 def test_choices_of_layers(standard):
@@ -54,17 +53,17 @@ def test_a_wrong_choice_of_layers_fails_before_any_iteration(standard, choice):
         standard.embed_iter(["a"], choice)
 
 
-def test_empty_input_keeps_its_shape_and_place(standard):
-    assert standard.embed([]) == []
-    assert standard.embed_pooled([]).shape == (0, 16)
-    assert [a.shape for a in standard.embed([[], "", "a", " \t"])] == [
+def test_empty_input_keeps_its_shape_and_place(on_each_engine):
+    assert on_each_engine.embed([]) == []
+    assert on_each_engine.embed_pooled([]).shape == (0, 16)
+    assert [a.shape for a in on_each_engine.embed([[], "", "a", " \t"])] == [
         (0, 16),
         (0, 16),
         (1, 16),
         (0, 16),
     ]
-    assert standard.embed([[]], "all")[0].shape == (3, 0, 16)
-    assert_close(standard.embed_pooled([""]), np.zeros((1, 16)), 0)
+    assert on_each_engine.embed([[]], "all")[0].shape == (3, 0, 16)
+    assert_close(on_each_engine.embed_pooled([""]), np.zeros((1, 16)), 0)
 
 
 def test_strings_are_split_and_lists_are_not(standard):
@@ -107,11 +106,13 @@ def test_bad_arguments(arguments):
         elmo_tf.load(STANDARD, **arguments)
 
 
-def test_many_sentences_and_any_batch_size(standard):
+def test_many_sentences_and_any_batch_size(on_each_engine, engine):
     sentences = [f"w{n % 50} " * (n % 7) + "end" for n in range(3000)]
-    together = standard.embed(sentences)
+    together = on_each_engine.embed(sentences)
     assert_close(
-        elmo_tf.load(STANDARD, batch_size=32).embed(sentences[-129:]), together[-129:], 1e-5
+        elmo_tf.load(STANDARD, batch_size=32, engine=engine).embed(sentences[-129:]),
+        together[-129:],
+        1e-5,
     )
 
 
@@ -122,10 +123,10 @@ def test_embed_iter_is_lazy(standard):
     )
 
 
-def test_a_long_protein_is_exact():
+def test_a_long_protein_is_exact(engine):
     protein = "".join(np.random.default_rng(0).choice(list("ACDEFGHIKLMNPQRSTVWY"), 1300))
     options, weights = read_json(STANDARD / "options.json"), read_arrays(STANDARD / "weights.hdf5")
-    actual = elmo_tf.load(STANDARD, tokenizer="characters").embed([protein], "all")
+    actual = elmo_tf.load(STANDARD, tokenizer="characters", engine=engine).embed([protein], "all")
     assert_close(actual, [numpy_elmo.layers(options, weights, protein)])
 
 
@@ -138,40 +139,41 @@ def test_a_protein_in_one_string_is_refused_and_a_cut_token_warns():
 
 
 @pytest.mark.slow
-@pytest.mark.slow
-def test_varying_shapes_neither_retrace_nor_leak(standard):
+def test_varying_shapes_neither_retrace_nor_leak(on_each_engine, engine):
     random = np.random.default_rng(0)
 
     def memory_after(calls):
         for _ in range(calls):
             lengths = random.integers(0, 12, random.integers(1, 9))
-            standard.embed([[str(w) for w in random.integers(0, 10**6, n)] for n in lengths])
+            on_each_engine.embed([[str(w) for w in random.integers(0, 10**6, n)] for n in lengths])
         return psutil.Process(os.getpid()).memory_info().rss
 
     warm = memory_after(500)
     assert memory_after(1500) - warm < 40 * 2**20
-    assert standard._engine._graph.cache_info().misses == 1
+    assert engine == "onnx" or on_each_engine._engine._graph.cache_info().misses == 1
 
 
-def test_models_and_threads_are_independent(standard):
-    other = elmo_tf.load(ARCHITECTURES[0])
+def test_models_and_threads_are_independent(on_each_engine, engine):
+    other = elmo_tf.load(ARCHITECTURES[0], engine=engine)
     sentences, _ = recorded(STANDARD)
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda elmo: elmo.embed(sentences, "all"), [standard, other] * 4))
+        results = list(
+            pool.map(lambda elmo: elmo.embed(sentences, "all"), [on_each_engine, other] * 4)
+        )
     for result, folder in zip(results, [STANDARD, ARCHITECTURES[0]] * 4, strict=True):
         assert_close(result, recorded(folder)[1])
 
 
-def test_priming_is_fixed_saved_and_undone(tmp_path):
+def test_priming_is_fixed_saved_and_undone(tmp_path, engine):
     text, sentences = ["The bank rose .", "It fell"], ["a b", "c"]
-    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=1)
+    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=1, engine=engine)
     expected = carried.embed([*text, "c"])[2:]
 
-    elmo = elmo_tf.load(STANDARD)
+    elmo = elmo_tf.load(STANDARD, engine=engine)
     unprimed = elmo.embed(sentences)
     elmo.prime(text)
     elmo.save(tmp_path / "primed")
-    for model in (elmo, elmo, elmo_tf.load(tmp_path / "primed")):
+    for model in (elmo, elmo, elmo_tf.load(tmp_path / "primed", engine=engine)):
         assert_close(model.embed(sentences)[1:], expected)
     assert_close(
         elmo_tf.Elmo.from_preset(tmp_path / "primed")(np.array(["c"], object))[0], expected[0]
@@ -180,7 +182,7 @@ def test_priming_is_fixed_saved_and_undone(tmp_path):
     assert_close(elmo.embed(sentences), unprimed, 0)
 
 
-def test_scores_and_substitutes_follow_the_definition(scoring_model):
+def test_scores_and_substitutes_follow_the_definition(scoring_model, engine):
     options, weights = (
         read_json(scoring_model / "options.json"),
         read_arrays(scoring_model / "weights.hdf5"),
@@ -195,7 +197,7 @@ def test_scores_and_substitutes_follow_the_definition(scoring_model):
 
     ahead, behind = log_probabilities(0, x), log_probabilities(1, x[::-1])
     forward, backward = ahead[range(4), [3, 2, 5, 1]].sum(), behind[range(4), [5, 2, 3, 0]].sum()
-    elmo = elmo_tf.load(scoring_model)
+    elmo = elmo_tf.load(scoring_model, engine=engine)
     empty, score = elmo.score(["", tokens], closed_vocabulary=True)
     assert_close(
         [score.forward, score.backward, empty.forward], [forward, backward, ahead[0, 1]], 1e-4
@@ -251,8 +253,10 @@ def test_unknown_words_and_each_tokens_surprisal(scoring_model):
         assert_close(first.surprisal[2, direction], np.log(np.exp(logits).sum()) - logits[4])
 
 
-def test_a_pickle_keeps_the_weights_the_settings_and_the_state(scoring_model):
-    elmo = elmo_tf.load(scoring_model, tokenizer="characters", stateful=True, batch_size=2)
+def test_a_pickle_keeps_the_weights_the_settings_and_the_state(scoring_model, engine):
+    elmo = elmo_tf.load(
+        scoring_model, tokenizer="characters", stateful=True, batch_size=2, engine=engine
+    )
     elmo.prime(["x"])
     elmo.embed(["ab"])
     twin = pickle.loads(pickle.dumps(elmo))
@@ -291,15 +295,6 @@ def test_a_shallow_copy_shares_the_model_but_not_the_carried_state(tmp_path):
     primed = elmo.embed(["c"], "all")
     assert np.abs(primed[0] - unprimed[0]).max() > 0.01
     assert_close(list(elmo.cache(["c"], tmp_path / "a")), primed)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_fails_at_once_and_names_spawn(standard):
-    standard.embed(["a"])
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        for job in [(standard.embed, [["a"]]), (elmo_tf.load, [STANDARD])]:
-            with pytest.raises(elmo_tf.ElmoError, match="spawn"):
-                pool.apply_async(*job).get(timeout=60)
 
 
 def test_columns_of_tables_are_sentences_and_whole_tables_are_refused(standard):

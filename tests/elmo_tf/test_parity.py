@@ -12,7 +12,7 @@ import elmo_tf
 from elmo_tf import presets
 from elmo_tf.engines.onnx import encoders as onnx_encoders
 from elmo_tf.engines.onnx import stacks as onnx_stacks
-from elmo_tf.kernels import encoders, ragged_driver
+from elmo_tf.kernels import encoders, ragged_driver, staggered
 from elmo_tf.layers import CharacterIds, ScalarMix
 from tests import numpy_elmo
 from tests.onnx_files import layers_from_onnx
@@ -98,13 +98,17 @@ def test_bilm_tf_fixture(engine):
                 assert_close(vectors, np.concatenate(file[str(index)][()], axis=-1))
 
 
-def test_batches_whose_rows_are_rounded_up(standard):
+def test_batches_whose_rows_are_rounded_up(on_each_engine, engine):
     sentences = [[f"w{n}", "a", str(n % 37)][: 1 + n % 3] for n in range(67)]
     options, weights = read_json(STANDARD / "options.json"), read_arrays(STANDARD / "weights.hdf5")
     expected = [numpy_elmo.layers(options, weights, tokens) for tokens in sentences]
-    assert_close(standard.embed(sentences, "all"), expected)
-    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=67).embed(sentences * 2)
-    alone = elmo_tf.load(STANDARD, stateful=True, batch_size=1).embed(sentences[-1:] * 2)
+    assert_close(on_each_engine.embed(sentences, "all"), expected)
+    carried = elmo_tf.load(STANDARD, stateful=True, batch_size=67, engine=engine).embed(
+        sentences * 2
+    )
+    alone = elmo_tf.load(STANDARD, stateful=True, batch_size=1, engine=engine).embed(
+        sentences[-1:] * 2
+    )
     assert_close(carried[66::67], alone)
 
 
@@ -177,6 +181,8 @@ def in_small_pieces(engine):
     """The standard model, traced so that tiny batches span many chunks and groups."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ragged_driver, "NODES_PER_CHUNK", 5)
+        patch.setattr(ragged_driver, "ROWS_WORTH_A_COPY", 12)
+        patch.setattr(staggered, "LEAST_WIDTH", 1)
         patch.setattr(encoders, "WORDS_PER_GROUP", 3)
         patch.setattr(onnx_stacks, "NODES_PER_CHUNK", 5)
         patch.setattr(onnx_stacks, "WORD_NODES_PER_CHUNK", 7)

@@ -16,11 +16,7 @@ import pytest
 from apache_beam.runners import create_runner
 
 from elmo_pipeline import beam_options, job, shards
-from elmo_pipeline.local_workers import shares_of
 from elmo_tf.files.atomic import sole_writer
-from elmo_tf.integrations import model_source
-from elmo_tf.loaders.handles import open_model
-from elmo_tf.spec.digest import model_hash
 from tests.bucket import Bucket
 from tests.support import DATA, STANDARD, assert_close
 
@@ -36,18 +32,6 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("elmo_cli.pipeline.PROGRESS_SECONDS", 600)  # No bar on a slow machine.
     Path("a.txt").write_text("".join(f"line {number} of a\n" for number in range(3)))
-
-
-@pytest.fixture(autouse=True)
-def loaded_once(standard, monkeypatch):
-    """Tracing the model's graphs for each run would take most of these tests' time."""
-
-    def embedder(model, embedder=model_source.Embedder, **settings):
-        is_standard = model_hash(model, "", True).digest() == digest
-        return standard if is_standard and not settings["engine"] else embedder(model, **settings)
-
-    digest = model_hash(open_model(STANDARD), "", True).digest()
-    monkeypatch.setattr(model_source, "Embedder", embedder)
 
 
 @pytest.fixture
@@ -418,9 +402,3 @@ def test_a_worker_that_dies_ends_the_run_with_advice(cli, monkeypatch):
 
 def _die_in_a_worker(workers, *_, run=job.LocalWorkers.run):
     run(workers, os._exit, 9)
-
-
-def test_workers_share_the_cores():
-    assert shares_of([0, 1, 4, 5, 6], 2) == [[0, 1], [4, 5, 6]]
-    assert shares_of([2, 3], 3) == [[2], [2], [3]]
-    assert shares_of([], 2) == [[], []]

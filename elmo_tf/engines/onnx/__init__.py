@@ -9,11 +9,15 @@ from elmo_tf.spec.architecture import Architecture
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
-def check_known(architecture: Architecture) -> None:
+def unknown_parts(architecture: Architecture) -> list[str]:
     from elmo_tf.engines.onnx.encoders import ENCODERS
     from elmo_tf.engines.onnx.stacks import STACKS
 
-    for key in {architecture.encoder_key, architecture.stack_key}.difference(ENCODERS, STACKS):
+    return sorted({architecture.encoder_key, architecture.stack_key}.difference(ENCODERS, STACKS))
+
+
+def check_known(architecture: Architecture) -> None:
+    for key in unknown_parts(architecture):
         raise ModelError(
             f"This model's {key} has no ONNX form. Run it on the engine tensorflow, in float32 or "
             "bfloat16."

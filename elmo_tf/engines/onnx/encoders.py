@@ -13,6 +13,8 @@ from elmo_tf.spec.parts import WORD_TABLE
 from elmo_tf.spec.stored_model import StoredModel
 
 WORDS_PER_GROUP = 128
+# Highways this narrow stay float32. They are little of the work, and trained ones magnify rounding.
+NARROW_HIGHWAY = 1024
 
 
 def encode(model: StoredModel, ids: Value, products: Products) -> list[Value]:
@@ -105,7 +107,8 @@ class _Encoder:
         g = x.graph
         for k in range(self._options["n_highway"]):
             terms = [self._affine(f"CNN_high_{k}", name) for name in ("carry", "transform")]
-            carry, transform = self._products(x, terms)
+            is_wide = len(terms[0][0]) > NARROW_HIGHWAY
+            carry, transform = (self._products if is_wide else float32_products)(x, terms)
             x = x + g.Sigmoid(carry) * (g.Relu(transform) - x)
         return x
 

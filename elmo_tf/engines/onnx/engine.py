@@ -1,41 +1,101 @@
 """The engine "onnx": a session for the token encoder, and one for each direction's stack."""
 
-import concurrent.futures
+import contextlib
 import dataclasses
+import functools
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
-from onnxruntime import InferenceSession as Session
 
 from elmo_tf.engines.cores import usable_cores
-from elmo_tf.engines.engine import Engine, Matrices, State
+from elmo_tf.engines.engine import Engine, Matrices, State, Text
 from elmo_tf.engines.onnx.encoders import encode
-from elmo_tf.engines.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph, Value
+from elmo_tf.engines.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph
 from elmo_tf.engines.onnx.products import PRODUCTS
+from elmo_tf.engines.onnx.sessions import Session, new_session, run_all
 from elmo_tf.engines.onnx.stacks import run_stack, start_names, start_state
-from elmo_tf.engines.prefix_tree import PrefixTree
+from elmo_tf.engines.prefix_tree import PrefixTree, prefix_tree
+from elmo_tf.files.mapped_arrays import MappedArrays
+from elmo_tf.forks import forks_wait, kept_by_forks
+from elmo_tf.scoring import Softmax
+from elmo_tf.spec.architecture import START_STATE
 from elmo_tf.spec.stored_model import StoredModel
+
+# Cores divide each product of a matrix this large. Smaller ones are over too soon for that, so a
+# batch is divided into lanes instead, each with a core for either direction.
+WIDE_MATRIX = 2048 * 256
+MAX_LANES, LEAST_TOKENS_OF_A_LANE = 8, 512
+
+
+class _Sessions:
+    """Makes them on first use in each process, as their threads do not survive a fork."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[int, Any], Session] = {}
+        self._lock = threading.Lock()
+        kept_by_forks.add(self)
+
+    def get(self, name: Any, make: Callable[[], Session]) -> Session:
+        if (key := (os.getpid(), name)) not in self._made:
+            with forks_wait(), self._lock:
+                self._made[key] = self._made.get(key) or make()
+        return self._made[key]
+
+
+class _OnnxSoftmax(Softmax):
+    """NumPy would take the exponentials on one core, and count no quota for its products."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._sessions = _Sessions()
+
+    def _losses(self, direction: int, outputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        weights, biases = self._of_direction[direction]
+
+        def make() -> Session:
+            g = Graph()
+            logits = g.Gemm(g.input("outputs", FLOAT, [None, None]), weights, biases, transB=1)
+            wanted = g.input("targets", INT64, [None, 1])
+            chosen = g.GatherElements(g.LogSoftmax(logits), wanted, axis=1)
+            return new_session(g, [chosen], usable_cores())
+
+        inputs = {"outputs": outputs, "targets": np.array(targets, np.int64)[:, None]}
+        return -self._sessions.get(id(weights), make).run(None, inputs)[0][:, 0]
 
 
 class OnnxEngine(Engine):
-    sentences_per_batch, tokens_per_batch = 256, 4096  # Twice that gains 2% for 150 MB.
+    softmax_class = _OnnxSoftmax
     model: StoredModel
 
     def __init__(self, model: StoredModel, precision: str) -> None:
         super().__init__(model)
-        self._products = PRODUCTS[precision]
+        self._products, self._sessions = PRODUCTS[precision], _Sessions()
+        self._on_disk: MappedArrays | None = None  # It holds the arrays that `model` lacks.
         self.set_start_state([start_state(model, direction) for direction in (0, 1)])
-        self._lock = threading.Lock()
-        # A session's threads do not survive a fork, so each process makes its own.
-        self._of_process: dict[int, list[Session]] = {}
-        self._sessions()
+        stack = model.architecture.stack
+        self._is_wide = stack.dim * stack.projection_dim >= WIDE_MATRIX
+        self._cores = usable_cores()
+        self._lanes = 1 if self._is_wide else min(max(1, self._cores // 2), MAX_LANES)
+        self.sentences_per_batch *= self._lanes
+        self.tokens_per_batch *= self._lanes
+        _ = self._stack(0), self._stack(1), self._encoder()
+        if precision == "int8":
+            self._put_exact_weights_aside()
+
+    def _put_exact_weights_aside(self) -> None:
+        """Only `stored` reads them. Without room on the disk, they stay in memory."""
+        arrays = self.model.arrays
+        kept = {n: a for n, a in arrays.items() if n.startswith((START_STATE, "softmax/", "mix/"))}
+        with contextlib.suppress(OSError):
+            self._on_disk = MappedArrays({n: a for n, a in arrays.items() if n not in kept})
+            self.model = dataclasses.replace(self.model, arrays=kept)
 
     def stored(self) -> StoredModel:
-        return self.model
+        aside = self._on_disk.arrays() if self._on_disk else {}
+        return dataclasses.replace(self.model, arrays=aside | self.model.arrays)
 
     def start_state(self, rows: int) -> State:
         starts = (start_state(self.model, direction) for direction in (0, 1))
@@ -51,92 +111,64 @@ class OnnxEngine(Engine):
 
     def encode(self, words: list[str]) -> np.ndarray:
         ids = self.model.architecture.encoder.ids(words, self.model)
-        return np.hstack(self._sessions()[2].run(None, {"ids": ids}))
+        return np.hstack(run_all([(self._encoder(), {"ids": ids})], len(words))[0])
 
     def run_stacks(
-        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
+        self, texts: list[Text], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
-        sessions, starts = self._sessions(), state or self.start_state(1)
-        depth = self.model.architecture.stack.n_layers
-
-        def run(direction: int) -> tuple[Matrices, Matrices]:
-            tree = trees[direction]
-            inputs = tree._asdict() | {"word_vectors": word_vectors[direction]}
-            inputs |= {f"state{k}": part for k, part in enumerate(starts[direction])}
-            outputs = sessions[direction].run(None, inputs)
+        starts, depth = state or self.start_state(1), self.model.architecture.stack.n_layers
+        lanes, tokens = _divided(texts[0], 1 if state else self._lanes), sum(map(len, texts[0]))
+        calls, trees = [], []
+        for direction, text in enumerate(texts):
+            inputs = {f"state{k}": part for k, part in enumerate(starts[direction])}
+            inputs["word_vectors"] = np.ascontiguousarray(word_vectors[direction])
+            for lane in lanes:
+                trees.append(prefix_tree(text[lane], share_prefixes=state is None))
+                calls.append((self._stack(direction), trees[-1]._asdict() | inputs))
+        # On one core, taking turns would only empty the cache.
+        rounds = [calls] if self._cores > 1 else [[call] for call in calls]
+        results = [outputs for together in rounds for outputs in run_all(together, tokens)]
+        layers, final = [], []
+        for first in (0, len(lanes)):
+            own, tree = results[first : first + len(lanes)], trees[first]
+            layers.append([_joined([lane[k] for lane in own]) for k in range(depth)])
             # Final states come in the order of their nodes.
             lasts = tree.node_of_token[tree.is_last[tree.node_of_token]]
-            return outputs[:depth], [part[lasts.argsort().argsort()] for part in outputs[depth:]]
+            final.append([part[lasts.argsort().argsort()] for part in own[0][depth:]])
+        return layers, final
 
-        # On one core, taking turns would only empty the cache. A pool refuses work once the main
-        # thread has ended.
-        if usable_cores() == 1 or not threading.main_thread().is_alive():
-            forward, backward = run(0), run(1)
-        else:
-            with concurrent.futures.ThreadPoolExecutor(1) as thread:
-                other = thread.submit(run, 1)
-                forward, backward = run(0), other.result()
-        return [forward[0], backward[0]], [forward[1], backward[1]]
+    def _encoder(self) -> Session:
+        def make() -> Session:
+            graph = Graph()
+            ids = graph.input("ids", INT32, [None, None])
+            return new_session(graph, encode(self.stored(), ids, self._products), self._cores)
 
-    def _sessions(self) -> list[Session]:
-        """The two directions run at once, and share the cores. The encoder has them all."""
-        with self._lock:
-            if os.getpid() not in self._of_process:
-                cores = usable_cores()
-                self._of_process[os.getpid()] = [
-                    self._stack_session(0, (cores + 1) // 2),
-                    self._stack_session(1, max(1, cores // 2)),
-                    self._encoder_session(cores),
-                ]
-            return self._of_process[os.getpid()]
+        return self._sessions.get("encoder", make)
 
-    def _encoder_session(self, threads: int) -> Session:
-        graph = Graph()
-        vectors = encode(self.model, graph.input("ids", INT32, [None, None]), self._products)
-        return new_session(graph, vectors, threads)
+    def _stack(self, direction: int) -> Session:
+        return self._sessions.get(direction, functools.partial(self._new_stack, direction))
 
-    def _stack_session(self, direction: int, threads: int) -> Session:
-        graph = Graph()
+    def _new_stack(self, direction: int) -> Session:
+        """The two directions run at once, and share the cores."""
+        graph, model = Graph(), self.stored()
         tree = PrefixTree(
             *(graph.input(n, BOOL if n == "is_last" else INT64, [None]) for n in PrefixTree._fields)
         )
         vectors = graph.input("word_vectors", FLOAT, [None, None])
-        parts = len(start_state(self.model, direction))
+        parts = len(start_state(model, direction))
         state = [graph.input(f"state{k}", FLOAT, [None, None]) for k in range(parts)]
-        layers, final = run_stack(self.model, direction, tree, vectors, state, self._products)
+        layers, final = run_stack(model, direction, tree, vectors, state, self._products)
+        threads = max(1, (self._cores + 1 - direction) // 2) if self._is_wide else 1
         return new_session(graph, layers + final, threads)
 
 
-def product_session(kernel: np.ndarray, precision: str) -> Session:
-    """Multiplies its `inputs` by the kernel, as the engine does."""
-    graph = Graph()
-    inputs = graph.input("inputs", FLOAT, [None, len(kernel)])
-    return new_session(graph, PRODUCTS[precision](inputs, [(kernel, None)]), threads=1)
+def _joined(parts: Matrices) -> np.ndarray:
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
-def new_session(graph: Graph, outputs: list[Value], threads: int) -> Session:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3  # Errors only.
-    options.enable_mem_pattern = False  # Shapes seldom repeat, so its plans only take memory.
-    # Idle threads spin between a run's steps, but not once it is over.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    weights: dict[str, onnxruntime.OrtValue] = {}
-
-    def by_reference(array: np.ndarray, name: str) -> onnx.TensorProto:
-        """Within the graph, weights would be copied several times, and be limited to 2 GB."""
-        if array.size < 1024:
-            return onnx.numpy_helper.from_array(array, name)
-        weights[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array)
-        return onnx.TensorProto(
-            name=name,
-            dims=array.shape,
-            data_type=onnx.helper.np_dtype_to_tensor_dtype(array.dtype),
-            data_location=onnx.TensorProto.EXTERNAL,
-            external_data=[onnx.StringStringEntryProto(key="location", value=name)],
-        )
-
-    named: Mapping = {f"output{k}": (value, [None, None]) for k, value in enumerate(outputs)}
-    model = graph.model(named, by_reference).SerializeToString()
-    options.add_external_initializers(list(weights), list(weights.values()))
-    return Session(model, options, providers=["CPUExecutionProvider"])
+def _divided(text: Text, most: int) -> list[slice]:
+    """Runs of sentences with about equally many tokens."""
+    ends = np.cumsum([len(words) for words in text])
+    count = min(most, max(1, ends[-1] // LEAST_TOKENS_OF_A_LANE))
+    stops = np.unique(np.searchsorted(ends, ends[-1] * np.arange(1, count + 1) // count) + 1)
+    return list(map(slice, [0, *stops], stops))

@@ -14,7 +14,7 @@ from elmo_tf.spec.stored_model import StoredModel
 
 # Enough for the products to run at full speed, few enough to bound their memory.
 NODES_PER_CHUNK = 256
-WORD_NODES_PER_CHUNK = 2048  # In the first layer, where a longer chunk repeats more of its words.
+WORD_NODES_PER_CHUNK = 1024  # In the first layer, where a longer chunk repeats more of its words.
 # A projection this narrow stays float32: rounding its many inputs would cost what it saves.
 NARROW_PROJECTION = 128
 
@@ -79,6 +79,10 @@ def _lstm(
     input_terms = list(zip(w_x, [b_i, b_j, b_f + 1, b_o], strict=True))
     project = products if options.projection_dim > NARROW_PROJECTION else float32_products
 
+    bound = options.proj_clip if options.dim != options.projection_dim else 1.0  # Of its outputs.
+    # Word vectors have none, and nor have the sums that skip connections make.
+    input_bound = bound if layer == 1 or (layer and not options.use_skip_connections) else None
+
     def clipped(x: Value, limit: float | None) -> Value:
         return g.Clip(x, -limit, limit) if limit else x
 
@@ -88,12 +92,13 @@ def _lstm(
         parents, is_last = tree.parents[nodes], tree.is_last[nodes]
         if layer == 0:  # The input product depends on the word alone: once for each is enough.
             words, _, word_of_node = g.Unique(tree.words[nodes], outputs=3)
-        from_x = products(inputs[words if layer == 0 else nodes], input_terms)
+        from_x = products(inputs[words if layer == 0 else nodes], input_terms, input_bound)
 
         def step(own: slice, state: Values) -> tuple[Values, Values]:
             cell, output = (part[parents[own]] for part in state)
             rows = word_of_node[own] if layer == 0 else own
-            i, j, f, o = products(output, [(w, x[rows]) for w, x in zip(w_h, from_x, strict=True)])
+            terms = [(w, x[rows]) for w, x in zip(w_h, from_x, strict=True)]
+            i, j, f, o = products(output, terms, bound)
             cell = clipped(g.Sigmoid(f) * cell + g.Sigmoid(i) * g.Tanh(j), options.cell_clip)
             output = g.Sigmoid(o) * g.Tanh(cell)
             if options.dim != options.projection_dim:

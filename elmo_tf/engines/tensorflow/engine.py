@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager.cancellation import CancellationManager
 
 from elmo_tf import kernels
 from elmo_tf.bilm import BiLM
-from elmo_tf.engines.engine import Activations, Engine, Matrices, State, not_recurrent
-from elmo_tf.engines.prefix_tree import PrefixTree
+from elmo_tf.engines.engine import Activations, Engine, Matrices, State, Text, not_recurrent
+from elmo_tf.engines.prefix_tree import PrefixTree, prefix_tree
 from elmo_tf.engines.tensorflow.bfloat16 import round_products
+from elmo_tf.engines.threads import in_threads
 from elmo_tf.kernels.encoders import encode
 from elmo_tf.kernels.schedule import ROW_COUNTS, Schedule, rounded_up
 from elmo_tf.layers.stack import require_state
@@ -97,7 +99,7 @@ class TensorFlowEngine(Engine):
                 raise not_recurrent(feature, f"a {type(stack).__name__}")
 
     def encode(self, words: list[str]) -> np.ndarray:
-        return self._encoder(tf.constant([word.encode() for word in words])).numpy()
+        return _run(self._encoder, tf.constant([word.encode() for word in words])).numpy()
 
     @functools.cached_property
     def _encoder(self) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -109,11 +111,12 @@ class TensorFlowEngine(Engine):
         return _traced(vectors, _STRINGS)
 
     def run_stacks(
-        self, trees: list[PrefixTree], word_vectors: Matrices, state: State | None
+        self, texts: list[Text], word_vectors: Matrices, state: State | None
     ) -> tuple[list[Matrices], State]:
+        trees = (prefix_tree(text, share_prefixes=state is None) for text in texts)
         indices = [_rounded_indices(tree, state is not None) for tree in trees]
         inputs = tf.nest.map_structure(tf.constant, (indices, word_vectors, state or []))
-        layers, final = self._graph(state is not None)(*inputs)
+        layers, final = _run(self._graph(state is not None), *inputs)
         return _in_numpy(layers), _in_numpy(final)
 
     def _trace(self, with_state: bool) -> Any:
@@ -156,7 +159,8 @@ class PlainEngine(TensorFlowEngine):
     ) -> Activations:
         tokens = [token for sentence in batch for token in sentence]
         self._warn_of_cut_tokens(set(tokens))
-        layers, softmax_inputs, final = self._graph(state is not None, with_ends)(
+        layers, softmax_inputs, final = _run(
+            self._graph(state is not None, with_ends),
             tf.constant([token.encode() for token in tokens], tf.string),
             tf.constant([len(sentence) for sentence in batch], tf.int64),
             tf.nest.map_structure(tf.constant, state or []),
@@ -205,3 +209,14 @@ def _in_numpy(structures: Any) -> list[Matrices]:
 def _traced(function: Any, *inputs: Any) -> Any:
     """A concrete function, or TensorFlow would warn of retracing once several models have run."""
     return tf.function(function, autograph=False).get_concrete_function(*inputs)
+
+
+def _run(graph: Callable[..., Any], *inputs: Any) -> Any:
+    """Ctrl-C stops it at a loop's next step."""
+    manager, device = CancellationManager(), tf.add(1.0, 1.0).device
+
+    def job() -> Any:
+        with tf.device(device):  # The caller's, which a thread does not inherit.
+            return manager.get_cancelable_function(graph)(*inputs)
+
+    return in_threads([job], manager.start_cancel)[0]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import elmo_tasks
+from elmo_paper.analysis import open_encoder
 from elmo_paper.analysis.neighbours import find_neighbours
 from elmo_paper.analysis.pos_probe import probe_pos
 from elmo_paper.analysis.sense_probe import probe_senses
@@ -46,6 +47,11 @@ class Experiment:
     def run(self, overwrite: bool = False) -> dict[str, Any]:
         writes_a_file = self.function in (train_word_vectors, find_neighbours)
         options = self.options | ({"overwrite": overwrite} if writes_a_file else {})
+        if self.function is not elmo_tasks.train and (
+            names := {"engine", "precision"} & {*options}
+        ):
+            running = {name: options.pop(name) for name in names}
+            options["model"] = open_encoder(options["model"], **running)
         return self.function(*self.arguments, **options) or {}
 
     @property
@@ -107,6 +113,7 @@ class ExperimentGrid:
     seeds: int
     ablated: list[str]
     task_options: dict[str, Any]  # For every task's run, unless the experiment varies them.
+    running: dict[str, str] = dataclasses.field(default_factory=dict)  # The engine and precision.
 
     def stages(self) -> list[Stage]:
         seeds = range(self.seeds)
@@ -156,14 +163,14 @@ class ExperimentGrid:
         name = f"{task}.{condition}.{seed}"
         options = self.task_options | options
         if options.get("elmo") != "none":
-            options = {"model": self.model, **options, "cache": self.folder / CACHE}
+            options = {**self._bilm, **options, "cache": self.folder / CACHE}
         options = {**self.data.labelled[task], **options, "seed": seed, "output": self._path(name)}
         return Experiment(name, elmo_tasks.train, [task], options)
 
     def _probes(self) -> Iterator[Experiment]:
         for kind, probe, seed in ("pos", probe_pos, {"seed": 0}), ("senses", probe_senses, {}):
             if files := self.data.labelled.get(kind):
-                options = {"train": files["train"], "test": files["test"], "model": self.model}
+                options = {"train": files["train"], "test": files["test"], **self._bilm}
                 yield Experiment(f"probe.{kind}", probe, [], options | seed)
 
     def _static_vectors(self) -> Iterator[Experiment]:
@@ -173,7 +180,7 @@ class ExperimentGrid:
             yield Experiment(f"vectors.{method}", train_word_vectors, arguments, options)
 
     def _neighbours(self) -> Experiment:
-        query = {"word": WORD, "sentence": SENTENCE, "model": self.model}
+        query = {"word": WORD, "sentence": SENTENCE, **self._bilm}
         options = {**query, "picture": self.folder / "senses.png", "seed": 0}
         return Experiment("neighbours", find_neighbours, self.data.corpus, options)
 
@@ -185,6 +192,10 @@ class ExperimentGrid:
     def _compare_language_models(self) -> Experiment:
         files = [*self.data.short_corpus.values(), *map(self._path, VARIANTS)]
         return Experiment("lm.compared", language_models.compare, files, {})
+
+    @property
+    def _bilm(self) -> dict[str, Any]:
+        return {"model": self.model, **self.running}
 
     def _path(self, name: str) -> Path:
         return self.folder / "models" / (f"{name}.txt" if name in ("counts", "word2vec") else name)

@@ -25,6 +25,7 @@ from elmo_paper.reproduce.results import (
 )
 from elmo_paper.reproduce.worker import start_worker
 from elmo_tf import presets
+from elmo_tf.engines.choice import checked_engine
 from elmo_tf.errors import ElmoError, InputError
 from elmo_tf.files.atomic import sole_writer
 from elmo_tf.files.paths import local_path
@@ -45,10 +46,12 @@ def reproduce(
     only: list[str] | None,
     lm_tokens: int,
     task_options: dict[str, Any],
+    running: dict[str, str],
     overwrite: bool = False,
 ) -> tuple[Path, list[Path]]:
     """Does what `elmo-tf reproduce` does. Returns the report, and the logs of runs that failed."""
     folder, failed = local_path(output), []
+    checked_engine(running.get("engine"), running.get("precision", "float32"))
     check_is_own(folder)
     checked_report(folder, overwrite)
     with sole_writer(folder):
@@ -57,7 +60,7 @@ def reproduce(
         found, ablated = find_data(data, folder / DATA, lm_tokens), list(dict.fromkeys(ablate))
         done = read_results(folder)
         grids = [
-            ExperimentGrid(found, folder, name, seeds, ablated, task_options).stages()
+            ExperimentGrid(found, folder, name, seeds, ablated, task_options, running).stages()
             for name in ([model] if model else presets.BUNDLED)
         ]
         # Without --model, a reproduction goes on with the bundled model that it began with.

@@ -19,6 +19,7 @@ from elmo_tasks.models.tagging import Tagger
 from elmo_tasks.models.task_model import TaskModel
 from elmo_tasks.models.words import Text, elmo_for
 from elmo_tasks.settings import Lexicon, Settings
+from elmo_tf.forks import check_tensorflow_can_run
 
 MODELS: dict[str, type[TaskModel]] = {
     "tagging": Tagger,
@@ -31,6 +32,7 @@ MODELS: dict[str, type[TaskModel]] = {
 
 
 def new_model(settings: Settings, lexicon: Lexicon, bilm: elmo_tf.BiLM | None) -> TaskModel:
+    check_tensorflow_can_run()
     elmo = elmo_for(settings, bilm)
     model = MODELS[settings.task](settings, lexicon, elmo)
 

@@ -15,6 +15,7 @@ from elmo_tasks.kinds import Kind, lengths_of
 from elmo_tasks.models.task_model import Batch, Featurizer, TaskModel
 from elmo_tasks.models.words import Text
 from elmo_tf.files.streams import chunks
+from elmo_tf.forks import check_tensorflow_can_run
 from elmo_tf.text.padding import padded_rows
 
 # Rows times the longest row. A longer example has a batch to itself.
@@ -28,6 +29,13 @@ def padded_tokens(rows: Sequence[list[str]]) -> Text:
     return Text(padded_rows(rows, ""))
 
 
+def featurizer(embedder: elmo_tf.Embedder | None) -> Featurizer:
+    """Runs the biLM on each batch."""
+    if embedder is None:
+        return padded_tokens
+    return lambda rows: _with_layers(rows, embedder.embed(rows, "all"))
+
+
 def cached_featurizer(
     embedder: elmo_tf.Embedder, name: str, rows: Iterable[list[str]], folder: Path
 ) -> Featurizer:
@@ -36,15 +44,15 @@ def cached_featurizer(
     key = hashlib.sha256(json.dumps([name, *numbers]).encode()).hexdigest()[:20]
     with filelock.FileLock(folder / f".{key}.lock"):  # Runs side by side compute it once.
         cache = embedder.cache(list(numbers), folder / f"{key}.hdf5")
+    return lambda rows: _with_layers(rows, [cache[numbers[tuple(row)]] for row in rows])
 
-    def featurize(rows: Sequence[list[str]]) -> Text:
-        tokens = padded_tokens(rows).tokens
-        layers = np.zeros((embedder.num_layers, *tokens.shape, embedder.dim), np.float32)
-        for index, row in enumerate(rows):
-            layers[:, index, : len(row)] = cache[numbers[tuple(row)]]
-        return Text(tokens, tuple(layers))
 
-    return featurize
+def _with_layers(rows: Sequence[list[str]], arrays: list[np.ndarray]) -> Text:
+    tokens, (depth, _, dim) = padded_tokens(rows).tokens, arrays[0].shape
+    layers = np.zeros((depth, *tokens.shape, dim), np.float32)
+    for index, array in enumerate(arrays):
+        layers[:, index, : array.shape[1]] = array
+    return Text(tokens, tuple(layers))
 
 
 def length_batches(
@@ -84,9 +92,10 @@ class Predictor:
         self._graph = tf.function(lambda batch: model.decode(model(batch)), autograph=False)
 
     def predict(
-        self, examples: Iterable[Any], source: object, featurize: Featurizer = padded_tokens
+        self, examples: Iterable[Any], source: object, featurize: Featurizer
     ) -> Iterator[Any]:
         """A prediction for each example, lazily and in order."""
+        check_tensorflow_can_run()
         model, done = self.model, 0
 
         def size(example: Any) -> int:

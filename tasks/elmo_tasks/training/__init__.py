@@ -28,6 +28,8 @@ from elmo_tasks.settings import Settings
 from elmo_tasks.splits import Splits, check_labels, hold_out, labels_of, sample
 from elmo_tasks.training.baselines import BASELINES
 from elmo_tasks.training.defaults import fitted_to_data, settings_for
+from elmo_tf.embedder import Embedder
+from elmo_tf.engines.choice import checked_engine
 from elmo_tf.errors import ElmoWarning, InputError, refuse_unused
 from elmo_tf.files.atomic import remove_abandoned, scratch_folder
 from elmo_tf.files.paths import Handle, local_path
@@ -49,6 +51,8 @@ def train(
     model: Handle | None = None,
     vectors: str | os.PathLike | None = None,
     cache: str | os.PathLike | None = None,
+    engine: str = "auto",
+    precision: str = "float32",
     **keywords: Any,
 ) -> dict[str, Any]:
     """Does what `elmo-tf task train` does, and returns the results that it prints.
@@ -62,6 +66,7 @@ def train(
         model: The biLM, by default the bundled one.
         vectors: A file of pretrained word vectors.
         cache: A folder that keeps the biLM's layers for later runs on the same data.
+        engine, precision: What runs the biLM, as in `elmo_tf.load`.
         keywords: The command's other flags, such as `epochs=3` or `text_column="review"`.
     """
     started, folder = time.monotonic(), local_path(output)
@@ -70,9 +75,14 @@ def train(
         if vectors or choices.get("elmo", "none") != "none":
             raise InputError(f"{model} holds word vectors, not a biLM. Name it with --vectors.")
         choices, vectors, model = choices | {"elmo": "none"}, model, None
-    _check_all_have_an_effect(choices | {"model": model, "cache": cache})
+    running = {
+        "engine": checked_engine(engine, precision) != "auto",
+        "precision": precision != "float32",
+    }
+    _check_all_have_an_effect(choices | running | {"model": model, "cache": cache})
     _check_is_free(folder)
     bilm = None if choices.get("elmo") == "none" else open_model(model)
+    embedder = Embedder(bilm, precision, engine=engine, name=model) if bilm else None
     settings = settings_for(choices, bilm)
     kind = KINDS[settings.task]
 
@@ -91,11 +101,11 @@ def train(
         from elmo_tasks.training import loop  # TensorFlow starts here, after all that is checked.
 
         settings = fitted_to_data(settings, choices, instances)
-        network, embedder = loop.untrained(
-            settings, labels, bilm, pretrained, examples, scored["dev"]
-        )
-        del pretrained  # The model has copied the rows that it needs. The rest may take gigabytes.
-        featurizers = loop.featurizers(kind, embedder, str(model), splits, layers)
+        name = str(model) if precision == "float32" else f"{model} {precision}"
+        featurizers = loop.featurizers(kind, embedder, name, splits, layers)
+        del embedder  # Its engine may take gigabytes, and so may the vectors.
+        network = loop.untrained(settings, labels, bilm, pretrained, examples, scored["dev"])
+        del pretrained
         history_and_scores = loop.fit(network, bilm, splits, featurizers, folder)
     results = {
         "settings": settings.model_dump(),
@@ -116,7 +126,11 @@ def train(
 
 def _check_all_have_an_effect(given: dict[str, Any]) -> None:
     task, elmo = given["task"], given.get("elmo")
-    idle = {"without ELMo": "model cache elmo_at l2 layer_norm" if elmo == "none" else ""}
+    idle = {
+        "without ELMo": "model engine precision cache elmo_at l2 layer_norm"
+        if elmo == "none"
+        else ""
+    }
     idle["with only ELMo's top layer"] = "l2" if elmo == "top" else ""
     idle["outside tagging"] = "tag_scheme" if task != "tagging" else ""
     idle["outside classification"] = "phrases" if task != "classification" else ""

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import keras
 import numpy as np
@@ -26,8 +26,8 @@ from elmo_tasks.models.words import repeated_words
 from elmo_tasks.settings import Lexicon, Settings
 from elmo_tasks.splits import Splits
 from elmo_tf.embedder import Embedder
-from elmo_tf.engines.tensorflow.engine import TensorFlowEngine
 from elmo_tf.errors import InputError
+from elmo_tf.loaders.keras_weights import build_bilm
 from elmo_tf.loaders.word_vectors import WordVectors
 from elmo_tf.spec.stored_model import StoredModel
 
@@ -45,8 +45,7 @@ def untrained(
     vectors: WordVectors | None,
     train: list[Any],
     dev: list[Any],
-) -> tuple[TaskModel, Embedder | None]:
-    """The model, and an Embedder that runs the very biLM that is in it."""
+) -> TaskModel:
     kind = KINDS[settings.task]
     # A row that many examples share, such as a passage, is still one use of its words.
     rows = dict.fromkeys(tuple(row) for example in train for row in kind.rows(example))
@@ -64,12 +63,10 @@ def untrained(
         pretrained_dim=matrix.shape[1],
     )
     keras.utils.set_random_seed(settings.seed)
-    embedder = Embedder(bilm) if bilm else None
-    engine = cast(TensorFlowEngine, embedder._start()) if embedder else None
-    model = new_model(settings, lexicon, engine.bilm if engine else None)
+    model = new_model(settings, lexicon, build_bilm(bilm) if bilm else None)
     if words:
         model.encoder.pretrained.assign(np.pad(matrix, [(1, 0), (0, 0)]))
-    return model, embedder
+    return model
 
 
 def featurizers(

@@ -1,6 +1,5 @@
 """The ONNX engine and file against TensorFlow's. test_parity.py has the recorded outputs."""
 
-import multiprocessing
 import pickle
 import warnings
 
@@ -18,7 +17,7 @@ from elmo_tf.engines.onnx import engine as reader
 from elmo_tf.engines.onnx import file
 from elmo_tf.engines.prefix_tree import prefix_tree
 from tests.onnx_files import character_ids, layers_from_onnx, run_onnx
-from tests.support import ARCHITECTURES, DATA, STANDARD, assert_close, recorded, run_python
+from tests.support import ARCHITECTURES, DATA, STANDARD, assert_close, recorded
 
 pytestmark = pytest.mark.filterwarnings("ignore:This machine runs")
 
@@ -69,23 +68,40 @@ def test_scores_substitutes_and_priming(scoring_model, tmp_path):
 
 @pytest.mark.parametrize("precision, tolerance", [("float32", 2e-5), ("int8", 0.1)])
 def test_carried_state_with_a_short_batch_and_a_pickle(precision, tolerance):
-    expected = elmo_tf.load(STANDARD, stateful=True, batch_size=3)
+    expected = elmo_tf.load(STANDARD, stateful=True, batch_size=3, engine="tensorflow")
     actual = elmo_tf.load(STANDARD, precision, stateful=True, batch_size=3, engine="onnx")
     for _ in range(3):
         assert_close(actual.embed(SENTENCES), expected.embed(SENTENCES), tolerance)
         actual = pickle.loads(pickle.dumps(actual))
 
 
-@pytest.mark.parametrize("cores", [1, 5])
+@pytest.mark.parametrize(
+    "cores, is_wide, threads, lanes",
+    [(1, True, [1, 1, 1], 1), (5, True, [3, 2, 5], 1), (6, False, [1, 1, 6], 3)],
+)
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_a_sentence_depends_on_neither_its_batch_nor_the_cores(precision, cores, monkeypatch):
+def test_a_sentence_depends_on_neither_its_batch_nor_the_cores(
+    precision, cores, is_wide, threads, lanes, monkeypatch
+):
     batch = [[f"w{n * k % 300}" for k in range(n % 17)] for n in range(200)]
-    expected = elmo_tf.load(STANDARD, precision, engine="onnx").embed(batch, "all")
+    expected = elmo_tf.load(STANDARD, precision).embed(batch, "all")
     monkeypatch.setattr(reader, "usable_cores", lambda: cores)
-    elmo = elmo_tf.load(STANDARD, precision, engine="onnx")
+    monkeypatch.setattr(reader, "WIDE_MATRIX", 0 if is_wide else np.inf)
+    elmo, calls, run_all = elmo_tf.load(STANDARD, precision), [], reader.run_all
     assert_close([elmo.embed([tokens], "all")[0] for tokens in batch], expected)
-    threads = [s.get_session_options().intra_op_num_threads for s in elmo._engine._sessions()]
-    assert threads == {1: [1, 1, 1], 5: [3, 2, 5]}[cores]
+    monkeypatch.setattr(reader, "run_all", lambda *own: calls.append(own[0]) or run_all(*own))
+    assert_close(elmo.embed(batch, "all"), expected)
+    assert len(calls[-1]) == min(cores, 2 * lanes)  # At once.
+    sessions = elmo._engine._stack(0), elmo._engine._stack(1), elmo._engine._encoder()
+    assert [s.get_session_options().intra_op_num_threads for s in sessions] == threads
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=9), st.integers(1, 8))
+def test_lanes_hold_each_sentence_once(lengths, most):
+    text = [[row] * length for row, length in enumerate(lengths)]
+    lanes = [text[lane] for lane in reader._divided(text, most)]
+    assert all(lanes) and len(lanes) <= most
+    assert [words for lane in lanes for words in lane] == text
 
 
 def test_a_manylangs_token_is_cut_by_characters(engine):
@@ -97,39 +113,12 @@ def test_a_manylangs_token_is_cut_by_characters(engine):
         assert_close(elmo.embed([["河" * (room + 1)]]), expected)
 
 
-def test_it_runs_in_a_forked_process():
-    elmo, context = elmo_tf.load(STANDARD, engine="onnx"), multiprocessing.get_context("fork")
-    expected, results = elmo.embed(SENTENCES), context.Queue()
-    child = context.Process(target=lambda: results.put(elmo.embed(SENTENCES)), daemon=True)
-    child.start()
-    assert_close(results.get(timeout=60), expected)
-    child.join()
-
-
-def test_a_forked_process_can_drop_the_model_and_it_runs_at_exit():
-    code = """
-import atexit, os, signal, sys, elmo_tf
-from elmo_tf.engines.onnx import engine
-
-engine.usable_cores = lambda: 4
-elmo = elmo_tf.load(sys.argv[1], engine="onnx")
-for job in ["pass", "elmo.embed(['a'])", "del elmo"]:
-    if not os.fork():
-        signal.alarm(30)
-        exec(job)
-        sys.exit()
-    print(os.wait()[1], flush=True)
-atexit.register(lambda: print(len(elmo.embed(["a"]))))
-"""
-    assert run_python(code, STANDARD).split() == ["0", "0", "0", "1"]
-
-
 @pytest.mark.parametrize(
     "engine, precision, message",
     [
         ("onnx", "bfloat16", "onnx runs in float32 or int8, not in bfloat16.*choose tensorflow"),
         ("tensorflow", "int8", "runs in float32 or bfloat16, not in int8.*choose onnx"),
-        ("torch", "float32", "engine must be tensorflow or onnx, not 'torch'"),
+        ("torch", "float32", "engine must be auto, tensorflow or onnx, not 'torch'"),
     ],
 )
 def test_a_pair_that_does_not_exist(engine, precision, message):

@@ -65,16 +65,16 @@ def test_a_loaded_model_and_tables(standard):
 
 
 def test_the_engine_is_chosen_and_an_earlier_pickle_has_none(standard):
-    vectorizer = clone(ElmoVectorizer(STANDARD, engine="onnx"))
+    vectorizer = clone(ElmoVectorizer(STANDARD, engine="tensorflow"))
     assert_close(vectorizer.fit_transform(["a b"]), standard.embed_pooled(["a b"]))
-    assert vectorizer.embedder_._engine_name == "onnx"
+    assert vectorizer.embedder_._engine_name == "tensorflow"
     with pytest.raises(elmo_tf.InputError, match="loaded already"):
         ElmoVectorizer(standard, engine="onnx").fit()
 
     del vectorizer.engine
     earlier = pickle.loads(pickle.dumps(vectorizer))
-    assert clone(earlier).get_params()["engine"] is None
-    assert earlier.fit().embedder_._engine_name == "tensorflow"
+    assert clone(earlier).get_params()["engine"] == "auto"
+    assert earlier.fit().embedder_._engine_name == "onnx"
 
 
 def test_clones_share_a_loaded_model_unless_it_carries_state(standard):

@@ -45,7 +45,9 @@ def test_the_plain_path_gives_bilm_tfs_vectors(folder):
 
 
 @pytest.mark.parametrize("make", [paper, separate_character_lstms, words_and_transformers])
-def test_vectors_and_gradients(make):
+def test_vectors_and_gradients(make, monkeypatch):
+    monkeypatch.setattr("elmo_tf.kernels.staggered.LEAST_WIDTH", 1)
+    monkeypatch.setattr("elmo_tf.kernels.ragged_driver.ROWS_WORTH_A_COPY", 0)
     keras.utils.set_random_seed(0)
     bilm, results = make(), []
     bilm.build()

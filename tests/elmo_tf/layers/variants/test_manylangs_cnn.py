@@ -42,7 +42,9 @@ def padded(sentences):
 @every_model
 def test_it_gives_the_recorded_vectors_and_so_does_its_copy(folder, cli, tmp_path):
     sentences, layers = recorded(folder)
-    assert_close(elmo_tf.load(folder / "model").embed(sentences, "all"), layers)
+    assert_close(
+        elmo_tf.load(folder / "model", engine="tensorflow").embed(sentences, "all"), layers
+    )
     cli("convert", folder / "model", tmp_path / "copy")
     assert_close(elmo_tf.load(tmp_path / "copy", engine="onnx").embed(sentences, "all"), layers)
 

@@ -67,7 +67,7 @@ def variants(tmp_path_factory):
         folder = write_model(tmp_path_factory.mktemp(name), options, weights, WORDS)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(ragged_driver, "NODES_PER_CHUNK", 7)
-            elmo = elmo_tf.load(folder)
+            elmo = elmo_tf.load(folder, engine="tensorflow")
             made[name] = Variant(name, folder, elmo, elmo.embed(SENTENCES, "all"))
     return made
 
