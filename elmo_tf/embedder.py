@@ -16,7 +16,7 @@ from elmo_tf.engines.mix import Combination, learned_mix
 from elmo_tf.errors import InputError, check_count
 from elmo_tf.files.paths import Handle, local_path
 from elmo_tf.files.streams import chunks
-from elmo_tf.forks import check_tensorflow_can_run, forks_wait
+from elmo_tf.forks import cached_property, check_tensorflow_can_run, forks_wait
 from elmo_tf.loaders.handles import open_model, refuse_vocabulary
 from elmo_tf.loaders.keras_file import is_keras_file, open_elmo_layer
 from elmo_tf.outputs.layer_cache import CachedLayers, cached_layers
@@ -284,7 +284,7 @@ class Embedder(SentenceEncoder):
     def _stored(self) -> StoredModel:
         return self._start().stored()
 
-    @functools.cached_property
+    @cached_property
     def _softmax(self) -> Softmax:
         return self._start().softmax_class(*softmax_of(self._model))
 

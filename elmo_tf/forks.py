@@ -4,6 +4,7 @@
 import concurrent.futures.thread  # noqa: F401
 import contextlib
 import ctypes
+import functools
 import logging  # noqa: F401
 import os
 import sys
@@ -12,10 +13,12 @@ import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 from elmo_tf.errors import ElmoError
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC.
+Value = TypeVar("Value", covariant=True)
 
 # Freeing an ONNX session joins its threads, so a child must keep these, even as it exits.
 kept_by_forks: weakref.WeakSet = weakref.WeakSet()
@@ -34,6 +37,15 @@ def forks_wait() -> Iterator[None]:
         with _change:
             _starting_threads.remove(threading.get_ident())
             _change.notify_all()
+
+
+class cached_property(functools.cached_property[Value]):
+    """Without Python 3.11's lock, which a child would inherit held."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def tensorflow_can_run() -> bool:

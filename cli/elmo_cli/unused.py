@@ -22,7 +22,10 @@ def _idle(flags: Flags) -> Iterator[tuple[str, str]]:
         yield f"{_OF_A_LOCAL_MODEL} {on_a_gpu}", "with --server, which chooses that itself"
     elif "server" in flags:
         yield "model_name", "without --server"
-    if value("engine") == "onnx" or value("precision") == "int8":
+    is_onnx = value("engine") == "onnx" or value("precision") == "int8"
+    if command == "info":
+        yield "tf32", "here, as nothing is run"
+    elif is_onnx and command not in ("task", "reproduce"):  # Their own models are TensorFlow's.
         yield on_a_gpu, "with the engine onnx, which runs on the CPU"
     if value("split_sentences") is False:
         yield "language", "without --split-sentences"

@@ -1,7 +1,6 @@
 """Runs a biLM on batches of Python tokens. A subclass for each engine adds the arithmetic."""
 
 import abc
-import functools
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from elmo_tf.engines.word_cache import WordCache
 from elmo_tf.errors import ElmoWarning, ModelError
 from elmo_tf.files.streams import chunks
+from elmo_tf.forks import cached_property
 from elmo_tf.scoring import Softmax
 from elmo_tf.spec.plain_values import as_plain_values
 from elmo_tf.spec.stored_model import Model, StoredModel
@@ -64,7 +64,7 @@ class Engine(abc.ABC):
     def require_state(self, feature: str) -> None:  # noqa: B027
         """Refuses a stack of the user's own that has no state to carry or to set."""
 
-    @functools.cached_property
+    @cached_property
     def word_cache(self) -> WordCache:
         return WordCache(self.encode)
 

@@ -2,9 +2,8 @@
 
 import functools
 import os
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -17,10 +16,8 @@ def in_threads(
 
     Of quick jobs the caller takes the first, as waking a thread would be a good part of its time.
     """
-    if not threading.main_thread().is_alive():  # A pool then refuses work.
-        return [job() for job in jobs]
     try:
-        futures = [_pool_of(os.getpid()).submit(job) for job in jobs[are_quick:]]
+        futures = [_started(job) for job in jobs[are_quick:]]
         results = [job() for job in jobs[:are_quick]]
         while wait(futures, 0.2).not_done:  # A signal does not always end a wait.
             pass
@@ -28,6 +25,15 @@ def in_threads(
         cancel()
         raise
     return results + [future.result() for future in futures]
+
+
+def _started(job: Callable[[], Result]) -> Future[Result]:
+    try:
+        return _pool_of(os.getpid()).submit(job)
+    except RuntimeError:  # Once the program is ending, a pool refuses work.
+        done = Future[Result]()
+        done.set_result(job())
+        return done
 
 
 @functools.cache

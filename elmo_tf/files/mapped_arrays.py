@@ -1,5 +1,6 @@
 """Arrays that are seldom read, kept out of memory."""
 
+import mmap
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -13,11 +14,15 @@ class MappedArrays:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close).atexit = False
-        self._places = {}
+        self._places: dict[str, tuple[tuple[int, ...], np.dtype, int]] = {}
         for name, array in arrays.items():
-            self._places[name] = array.dtype, "r", self._file.tell(), array.shape
+            self._places[name] = array.shape, array.dtype, self._file.tell()
             array.tofile(self._file)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Read-only. They take memory from when they are read until they are dropped."""
-        return {n: np.asarray(np.memmap(self._file, *place)) for n, place in self._places.items()}
+        mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        return {
+            name: np.ndarray(shape, dtype, mapped, offset)
+            for name, (shape, dtype, offset) in self._places.items()
+        }

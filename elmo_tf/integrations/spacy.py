@@ -16,6 +16,7 @@ from spacy.tokens import Doc, Span, Token
 from spacy.util import minibatch
 
 from elmo_tf.errors import InputError
+from elmo_tf.forks import cached_property
 
 if TYPE_CHECKING:
     from elmo_tf.embedder import Embedder
@@ -46,7 +47,7 @@ class ElmoComponent:
     ) -> None:
         self._nlp, self._model, self._layers, self._settings = nlp, model, layers, settings
 
-    @functools.cached_property
+    @cached_property
     def embedder(self) -> "Embedder":
         """Opened on first use, since `spacy.load` brings its own copy of the model."""
         return self._load(self._model)

@@ -1,7 +1,6 @@
 """The token encoder of ELMoForManyLangs: its options, arrays, dictionaries and ids."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from elmo_tf.errors import ModelError
+from elmo_tf.forks import cached_property
 from elmo_tf.spec.architecture import Array, EncoderData
 from elmo_tf.spec.parts import CNNOptions, projection_arrays
 
@@ -51,11 +51,11 @@ class Dictionaries(EncoderData):
         """The id that follows a word's end, up to the full number of characters."""
         return self._character_ids[FILL]
 
-    @functools.cached_property
+    @cached_property
     def _character_ids(self) -> dict[str, int]:
         return {character: row + 1 for row, character in enumerate(self.characters)}
 
-    @functools.cached_property
+    @cached_property
     def _word_rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.words)}
 

@@ -6,11 +6,11 @@ Each byte is predicted from the three before it, with Witten-Bell smoothing. The
 the vocabulary's words, each taken once, as unknown words are more like rare ones than like "the".
 """
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from elmo_tf.forks import cached_property
 from elmo_tf.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 CONTEXT = 3
@@ -40,7 +40,7 @@ class SpellingModel:
                 probability = (counts[ngram[start:]] + unseen * probability) / (total + unseen)
         return probability
 
-    @functools.cached_property
+    @cached_property
     def _counts(self) -> tuple[Counter[bytes], Counter[bytes], Counter[bytes]]:
         """Of each n-gram; and for each context, of the bytes after it and of the distinct ones."""
         words = self._words[:: math.ceil(len(self._words) / MAX_FITTED_WORDS)]

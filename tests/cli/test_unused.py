@@ -25,6 +25,8 @@ TRAIN = "task train classification --train a.csv --output task"
         ("probe pairs a.csv --text-column text", "--text-column"),
         ("probe pos --train a.csv --test a.csv --tokenizer prose", "--tokenizer"),
         ("score a.csv --precision int8 --tf32", "--tf32"),
+        ("info --tf32", "--tf32"),
+        (f"{TRAIN} --elmo none --precision int8", "--precision"),
         ("embed a.csv out.hdf5 --server 127.0.0.1:9 --cuda-device 0", "--cuda-device"),
         ("embed a.csv out.hdf5 --server 127.0.0.1:9 --vocab-file vocab.txt", "--vocab-file"),
         ("embed a.csv out.hdf5 --model-name other", "--model-name"),

@@ -1,6 +1,8 @@
 """A forked worker works, or raises at once."""
 
+import inspect
 import multiprocessing
+import os
 import threading
 import time
 
@@ -10,6 +12,8 @@ import pytest
 import elmo_tf
 from elmo_tf import embedder
 from elmo_tf.engines import choice
+from elmo_tf.engines.onnx import engine as onnx_engine
+from elmo_tf.text import spelling_model
 from tests.support import DATA, STANDARD, assert_close, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:This machine runs")
@@ -86,6 +90,35 @@ def test_a_fork_waits_for_another_threads_start(standard, monkeypatch):
     thread.join()
 
 
+def test_a_fork_scores_while_another_thread_counts_spellings(monkeypatch):
+    elmo, has_begun, has_forked = elmo_tf.load("mini"), threading.Event(), threading.Event()
+    ngrams, parent = spelling_model._ngrams, os.getpid()
+
+    def held_up(word):
+        if os.getpid() == parent and inspect.currentframe().f_back.f_code.co_name == "<genexpr>":
+            has_begun.set()
+            has_forked.wait()
+        return ngrams(word)
+
+    monkeypatch.setattr(spelling_model, "_ngrams", held_up)
+    (thread := threading.Thread(target=elmo.score, args=[["zqzq"]])).start()
+    has_begun.wait()
+    try:
+        forward = in_a_fork(lambda: elmo.score(["zqzq"])[0].forward)
+    finally:
+        has_forked.set()
+        thread.join()
+    assert forward == pytest.approx(elmo.score(["zqzq"])[0].forward)
+
+
+def test_a_fork_counts_its_own_cores(monkeypatch):
+    monkeypatch.setattr(onnx_engine, "usable_cores", lambda: 8)
+    engine = elmo_tf.load(STANDARD)._start()
+    monkeypatch.setattr(onnx_engine, "usable_cores", lambda: 1)
+    assert in_a_fork(lambda: (engine._cores, engine._lanes)) == (1, 1)
+    assert (engine._cores, engine._lanes) == (8, 4)
+
+
 def test_a_parent_that_has_only_tensorflow_code_of_its_own():
     code = """
 import os, signal, sys
@@ -113,7 +146,7 @@ in_a_fork("tensorflow", "auto")
 
 def test_a_forked_process_can_drop_the_model_and_it_runs_at_exit():
     code = """
-import atexit, os, signal, sys, elmo_tf
+import atexit, os, signal, sys, threading, elmo_tf
 from elmo_tf.engines.onnx import engine
 
 engine.usable_cores = lambda: 4
@@ -125,6 +158,7 @@ for job in ["pass", "elmo.embed(['a'])", "del elmo"]:
         exec(job)
         sys.exit()
     print(os.wait()[1], flush=True)
+threading.Thread(target=lambda: [elmo.embed(["a b"]) for _ in range(200)] and print(2)).start()
 atexit.register(lambda: print(len(elmo.embed(["a"]))))
 """
-    assert run_python(code, STANDARD).split() == ["0", "0", "0", "1"]
+    assert run_python(code, STANDARD).split() == ["0", "0", "0", "2", "1"]

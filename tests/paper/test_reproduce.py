@@ -22,7 +22,7 @@ from elmo_paper.reproduce.experiments import COMMANDS, Experiment, ExperimentGri
 from elmo_paper.reproduce.report import sections_of, write_report
 from elmo_paper.reproduce.results import Result, read_results, write_result
 from elmo_paper.reproduce.significance import welch_test
-from elmo_tf import InputError
+from elmo_tf import InputError, embedder
 from tests.support import ROOT, STANDARD
 from tests.tasks import made_up
 
@@ -96,6 +96,20 @@ def test_a_tiny_reproduction_resumes_and_keeps_text_as_text(cli, tmp_path):
     assert "holds other files" in cli.fails("reproduce", data, "--output", data)
     (data / "pos" / "test").write_text("a\tO\n")
     assert "has changed" in cli.fails(*command)
+
+
+@pytest.mark.filterwarnings("ignore:This machine runs")
+def test_the_precision_reaches_each_experiment_that_runs_the_bilm(tmp_path, monkeypatch):
+    files = {split: made_up.write("tagging", tmp_path / split, 8, 0) for split in ("train", "test")}
+    data = Data({"tagging": files, "pos": files}, [], {})
+    (stage,) = ExperimentGrid(data, tmp_path, STANDARD, 1, [], {}, {"precision": "int8"}).stages()
+    found = {one.name: one for one in stage.experiments}
+    with_it = [name for name, one in found.items() if "--precision int8" in one.command]
+    assert with_it == ["tagging.elmo.0", "probe.pos"]
+    started, start = [], embedder.start_engine
+    monkeypatch.setattr(embedder, "start_engine", lambda *a: started.append(a[1:]) or start(*a))
+    found["probe.pos"].run()
+    assert started == [("onnx", "int8")]
 
 
 def test_the_whole_report_is_one_file_and_names_its_sources(tmp_path):

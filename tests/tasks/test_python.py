@@ -11,7 +11,7 @@ from elmo_tasks import arguments, training
 from elmo_tasks.data import read_labelled, read_raw
 from elmo_tasks.examples import Labelled, Pair, Tagged
 from elmo_tasks.settings import Settings
-from elmo_tf import ElmoError, ElmoWarning, InputError
+from elmo_tf import ElmoError, ElmoWarning, InputError, embedder
 from elmo_tf.loaders import keras_weights
 from elmo_tf.readers.read_options import ReadOptions
 from tests.support import STANDARD, read_json
@@ -64,6 +64,26 @@ def test_without_dev_a_part_is_held_out(folder):
 def test_text_n_is_prediction_n(texts, classifier):
     found = [(one["key"], one["label"]) for one in classifier.predict(texts)]
     assert found == [("0", GOOD), ("1", None), ("2", BAD)]
+
+
+@pytest.mark.filterwarnings("ignore:This machine runs")
+@pytest.mark.parametrize(
+    ("flags", "expected", "tolerance"),
+    [
+        ([], ("onnx", "float32"), 0),
+        (["--engine", "tensorflow"], ("tensorflow", "float32"), 2e-5),
+        (["--precision", "int8", "--tf32"], ("onnx", "int8"), 0.05),
+    ],
+)
+def test_the_flags_choose_what_runs_the_bilm(
+    classifier, folder, cli, tmp_path, monkeypatch, flags, expected, tolerance
+):
+    (default,), started, start = classifier.predict(["Bo loves Rome"]), [], embedder.start_engine
+    monkeypatch.setattr(embedder, "start_engine", lambda *a: started.append(a[1:]) or start(*a))
+    (tmp_path / "in.txt").write_text("Bo loves Rome")
+    found = json.loads(cli("task", "predict", folder, tmp_path / "in.txt", *flags).out)
+    assert started == [expected]
+    assert found["probabilities"] == pytest.approx(default["probabilities"], abs=tolerance)
 
 
 def test_ids_and_labels_are_exact_in_json_and_stay_text_in_csv(classifier, folder, cli, tmp_path):

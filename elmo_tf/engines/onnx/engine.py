@@ -77,13 +77,23 @@ class OnnxEngine(Engine):
         self.set_start_state([start_state(model, direction) for direction in (0, 1)])
         stack = model.architecture.stack
         self._is_wide = stack.dim * stack.projection_dim >= WIDE_MATRIX
-        self._cores = usable_cores()
-        self._lanes = 1 if self._is_wide else min(max(1, self._cores // 2), MAX_LANES)
+        self._cores_of_process: dict[int, int] = {}
         self.sentences_per_batch *= self._lanes
         self.tokens_per_batch *= self._lanes
         _ = self._stack(0), self._stack(1), self._encoder()
         if precision == "int8":
             self._put_exact_weights_aside()
+
+    @property
+    def _cores(self) -> int:
+        """A forked worker may have been left fewer than its parent."""
+        if os.getpid() not in self._cores_of_process:
+            self._cores_of_process[os.getpid()] = usable_cores()
+        return self._cores_of_process[os.getpid()]
+
+    @property
+    def _lanes(self) -> int:
+        return 1 if self._is_wide else min(max(1, self._cores // 2), MAX_LANES)
 
     def _put_exact_weights_aside(self) -> None:
         """Only `stored` reads them. Without room on the disk, they stay in memory."""

@@ -46,10 +46,9 @@ class Experiment:
 
     def run(self, overwrite: bool = False) -> dict[str, Any]:
         writes_a_file = self.function in (train_word_vectors, find_neighbours)
-        options = self.options | ({"overwrite": overwrite} if writes_a_file else {})
-        if self.function is not elmo_tasks.train and (
-            names := {"engine", "precision"} & {*options}
-        ):
+        options: dict[str, Any] = self.options | ({"overwrite": overwrite} if writes_a_file else {})
+        names = {"engine", "precision"} & options.keys()
+        if names and self.function is not elmo_tasks.train:  # The others take an open model.
             running = {name: options.pop(name) for name in names}
             options["model"] = open_encoder(options["model"], **running)
         return self.function(*self.arguments, **options) or {}
