@@ -1,6 +1,6 @@
-"""Rebuilds the bundled model `compact` as WORK/compact. The same command resumes its run.
+"""Rebuilds the bundled model `compact` as WORK/compact. The same command resumes its runs.
 
-Usage: python training/build_compact.py DATA WORK [flags of `elmo-tf train`]
+Usage: python training/build_compact.py DATA WORK
 
 DATA holds lm1b/train/*.txt.gz, the shards of the One Billion Word benchmark, and oanc/*.jsonl.gz,
 the parts of the Open American National Corpus with a document's `text` on each line. The script
@@ -29,7 +29,14 @@ from elmo_tf.text.tokenizers import split
 
 TEACHER = "distilbert/distilgpt2"
 TOKENS_OF_A_PART = {"biomed": 400_000}  # It is half of OANC, and plos has the same subject.
-RECIPE = "--fit-steps 11000 --max-steps 4300 --batch-size 256 --dropout 0 --precision bfloat16"
+AS_LINES = "--input-format text --tokenizer whitespace --no-split-sentences"
+RECIPE = "--config compact --batch-size 256 --dropout 0 --precision bfloat16"
+# Each run ends in a model. The first starts from the vectors, and the second from the first's model.
+RUNS = {
+    "first": "--vectors vectors.txt --fit-steps 11000 --max-steps 4300",
+    "compact": "--from first --max-steps 4400 --seed 1 --learning-rate 0.006 "
+    "--encoder-rate-share 0.2 --softmax-rate-share 0.3",
+}
 LONGEST_SENTENCE, FEWEST_USES = 80, 8
 # The news has `don 't`, and treebanks have `do n't`. The model should know both.
 SHARE_WITH_TREEBANK_NEGATION = 0.25
@@ -84,24 +91,22 @@ def write_vectors(corpus: Path, path: Path) -> None:
             print(word, *(f"{number:.4f}" for number in vector.tolist()), file=file)
 
 
-def main(data: Path, work: Path, flags: list[str]) -> None:
+def main(data: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    corpus, vectors, run = work / "corpus.txt", work / "vectors.txt", work / "run"
+    corpus, vectors = work / "corpus.txt", work / "vectors.txt"
     for path, write, source in [(corpus, write_corpus, data), (vectors, write_vectors, corpus)]:
         if not path.exists():
             with replacing(path) as partial:
                 write(source, partial)
-    command = sys.executable, "-m", "elmo_cli"
-    train = "train", corpus, "--output", run, "--config", "compact", "--vectors", vectors
-    as_lines = "--input-format", "text", "--tokenizer", "whitespace", "--no-split-sentences"
-    subprocess.run([*command, *train, *as_lines, *RECIPE.split(), *flags], check=True)
-    convert = "convert", run, work / "compact", "--half-softmax", "--tokenizer", "auto"
-    subprocess.run([*command, *convert], check=True)
+    for name, own in RUNS.items():
+        train = f"train corpus.txt --output {name}-run {AS_LINES} {RECIPE} {own}".split()
+        convert = f"convert {name}-run {name} --half-softmax --tokenizer auto".split()
+        for command in [] if (work / name).exists() else [train, convert]:
+            subprocess.run([sys.executable, "-m", "elmo_cli", *command], cwd=work, check=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    arguments, train_flags = parser.parse_known_args()
-    main(arguments.data, arguments.work, train_flags)
+    main(**vars(parser.parse_args()))

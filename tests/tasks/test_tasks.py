@@ -73,14 +73,15 @@ def trained(tmp_path_factory):
 def loaded_once():
     """Tracing a task takes far longer than predicting, so tests share it while its files last."""
     load = elmo_tasks.load
-    by_settings = functools.cache(lambda folder, _: load(folder))
+    by_settings = functools.cache(lambda folder, _, **running: load(folder, **running))
 
-    def shared(folder):
-        settings = folder / "task.json"
-        return by_settings(folder, settings.exists() and settings.read_bytes())
+    def shared(folder, engine="auto", precision="float32"):
+        settings = Path(folder) / "task.json"
+        stored = settings.exists() and settings.read_bytes()
+        return by_settings(Path(folder), stored, engine=engine, precision=precision)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(elmo_tasks, "load", lambda folder: shared(Path(folder)))
+        patch.setattr(elmo_tasks, "load", shared)
         yield
 
 
