@@ -14,7 +14,8 @@ from elmo_tf.spec.stored_model import StoredModel
 
 # Enough for the products to run at full speed, few enough to bound their memory.
 NODES_PER_CHUNK = 256
-WORD_NODES_PER_CHUNK = 1024  # In the first layer, where a longer chunk repeats more of its words.
+# In the first layer a longer chunk repeats more of its words. int8 is also chosen to save memory.
+WORD_NODES_PER_CHUNK, INT8_WORD_NODES_PER_CHUNK = 1024, 512
 # A projection this narrow stays float32: rounding its many inputs would cost what it saves.
 NARROW_PROJECTION = 128
 
@@ -109,7 +110,8 @@ def _lstm(
         return g.loop(splits - nodes.start, step, state)
 
     firsts = tree.step_splits[:-1]
-    chunks = firsts // (WORD_NODES_PER_CHUNK if layer == 0 else NODES_PER_CHUNK)
+    of_words = WORD_NODES_PER_CHUNK if products is float32_products else INT8_WORD_NODES_PER_CHUNK
+    chunks = firsts // (of_words if layer == 0 else NODES_PER_CHUNK)
     chunk_splits = g.Concat(g.Unique(chunks, outputs=2)[1], firsts.length(), axis=0)
     return g.loop(chunk_splits, run_chunk, start)[0]
 
