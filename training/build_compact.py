@@ -31,7 +31,7 @@ TEACHER = "distilbert/distilgpt2"
 TOKENS_OF_A_PART = {"biomed": 400_000}  # It is half of OANC, and plos has the same subject.
 AS_LINES = "--input-format text --tokenizer whitespace --no-split-sentences"
 RECIPE = "--config compact --batch-size 256 --dropout 0 --precision bfloat16"
-# Each run ends in a model. The first starts from the vectors, and the second from the first's model.
+# Each run ends in a model. The first starts from the vectors, and the second from the first.
 RUNS = {
     "first": "--vectors vectors.txt --fit-steps 11000 --max-steps 4300",
     "compact": "--from first --max-steps 4400 --seed 1 --learning-rate 0.006 "
